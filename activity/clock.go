@@ -1,0 +1,15 @@
+package activity
+
+import "time"
+
+var epoch = time.Now()
+
+// Now returns the present on the timeline of live capture. It equals Unix time
+// in nanoseconds until the wall clock is stepped, and does not follow the step.
+func Now() int64 { return epoch.UnixNano() + int64(time.Since(epoch)) }
+
+// A Clock says that Time on the timeline was Unix on the wall clock. It holds
+// until the next one. With no Clock, the timeline is taken to be Unix time.
+type Clock struct {
+	Time, Unix int64
+}

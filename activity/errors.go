@@ -1,0 +1,31 @@
+package activity
+
+import "errors"
+
+var (
+	// ErrNotSupported matches every [*UnsupportedError]. It is
+	// [errors.ErrUnsupported].
+	ErrNotSupported = errors.ErrUnsupported
+
+	// ErrInUse means that something which can have one owner in a process
+	// already has one.
+	ErrInUse = errors.New("already in use")
+)
+
+// An UnsupportedError says why a feature cannot work on this machine.
+type UnsupportedError struct {
+	Feature string
+	Cause   string
+	Remedy  string // empty when there is none
+}
+
+func (e *UnsupportedError) Error() string {
+	text := e.Feature + " is not supported: " + e.Cause
+	if e.Remedy != "" {
+		text += "; " + e.Remedy
+	}
+	return text
+}
+
+// Unwrap returns [ErrNotSupported].
+func (e *UnsupportedError) Unwrap() error { return ErrNotSupported }

@@ -1,0 +1,36 @@
+package activity
+
+// A Source yields batches, from a file or from a device.
+type Source interface {
+	// Read adds a bounded amount of what is ready to an empty batch. It does
+	// not wait for a device. A file sets the batch's time and ends with io.EOF.
+	Read(*Batch) error
+
+	// Close releases the source.
+	Close() error
+}
+
+// A Capturer is a live [Source]. It starts with capture off, and its times are
+// those of [Now]. Read, Flush, Stop and Close are called from one goroutine.
+// The other methods are called from any, also after Close.
+type Capturer interface {
+	Source
+
+	// SetCapture turns capture on or off. Work that was launched while it was
+	// on is still reported.
+	SetCapture(on bool) error
+
+	// SetProfiler tells an outside profiler that a region starts or stops.
+	SetProfiler(on bool) error
+
+	// Push makes scope the innermost of the calling OS thread, and Pop undoes
+	// that. The caller keeps its goroutine on the thread in between.
+	Push(scope uint64) error
+	Pop() error
+
+	// Flush makes finished work ready to read. It leaves running work alone.
+	Flush() error
+
+	// Stop ends capture for good and makes all that is left ready to read.
+	Stop() error
+}

@@ -1,0 +1,95 @@
+// Package kernelname turns kernel symbols into names that fit on a screen and
+// still tell kernels apart.
+package kernelname
+
+import (
+	"fmt"
+	"hash/fnv"
+	"regexp"
+	"strings"
+
+	"github.com/ianlancetaylor/demangle"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/aging"
+	"github.com/otelgpu/opentelemetry-gpu/internal/clip"
+)
+
+const (
+	maxShort  = 100  // bytes, before the tag
+	maxFull   = 2048 // bytes
+	tableSize = 8192
+)
+
+// A Name is how a kernel is shown.
+type Name struct {
+	Short string
+	Full  string // demangled
+}
+
+// A Table names symbols and remembers the recent ones. It is not safe for
+// concurrent use.
+type Table struct {
+	bySymbol aging.Map[string, *Name]
+	byShort  aging.Map[string, string] // to the symbol that had it first
+}
+
+// NewTable returns an empty table.
+func NewTable() *Table {
+	t := &Table{}
+	t.bySymbol.Limit, t.byShort.Limit = tableSize, tableSize
+	return t
+}
+
+// Name returns the name of symbol. A short name that lost what might set it
+// apart, or that another symbol already has, ends in a hash of the full one.
+func (t *Table) Name(symbol string) *Name {
+	if name, ok := t.bySymbol.Get(symbol); ok {
+		return name
+	}
+	full := demangle.Filter(symbol, demangle.MaxLength(14))
+	short, lossy := shorten(full)
+	if first, ok := t.byShort.Get(short); lossy || ok && first != symbol {
+		hash := fnv.New32a()
+		_, _ = hash.Write([]byte(full))
+		short += fmt.Sprintf(" #%06x", hash.Sum32()>>8)
+	} else {
+		t.byShort.Put(short, symbol)
+	}
+	name := &Name{Short: short, Full: clip.Text(full, maxFull)}
+	t.bySymbol.Put(symbol, name)
+	return name
+}
+
+var (
+	lambda    = regexp.MustCompile(`::(\{lambda#\d+\}|operator\b( const)?)`)
+	qualifier = regexp.MustCompile(`\b\w+::|::`)
+)
+
+// shorten drops the return type, parameters and namespaces, and keeps template
+// arguments: they are all that tells PyTorch's kernels apart.
+func shorten(full string) (short string, lossy bool) {
+	short = dropParentheses(strings.TrimPrefix(full, "void "))
+	lossy = strings.Contains(short, "{lambda")
+	short = qualifier.ReplaceAllString(lambda.ReplaceAllString(short, ""), "")
+	short = strings.TrimSpace(strings.ReplaceAll(short, " >", ">"))
+	if short == "" {
+		short = "kernel"
+	}
+	return clip.Text(short, maxShort), lossy || len(short) > maxShort
+}
+
+func dropParentheses(s string) string {
+	var kept []byte
+	depth := 0
+	for _, c := range []byte(s) {
+		switch {
+		case c == '(':
+			depth++
+		case c == ')' && depth > 0:
+			depth--
+		case depth == 0:
+			kept = append(kept, c)
+		}
+	}
+	return string(kept)
+}

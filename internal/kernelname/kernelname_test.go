@@ -1,0 +1,73 @@
+package kernelname
+
+import (
+	"compress/gzip"
+	"encoding/json"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"unicode/utf8"
+)
+
+func TestShortNames(t *testing.T) {
+	for symbol, want := range map[string]string{
+		"saxpy":                              `saxpy`,
+		"":                                   `kernel`,
+		"_Z5saxpyifPf":                       `saxpy`,
+		"_ZN2ns4stepILi4ENS_3AddIfEEEEviT0_": `step<4, Add<float>>`,
+		"void ns::(anonymous namespace)::scan<(ns::Mode)2, unsigned int>(int*)":  `scan<2, unsigned int>`,
+		"void ns::each<4, ns::gelu(It&)::{lambda()#2}::operator()() const>(int)": `each<4, gelu> #[0-9a-f]{6}`,
+		strings.Repeat("é", 4000): `é{48}… #[0-9a-f]{6}`,
+		"bad\xffbyte":             "bad\uFFFDbyte",
+	} {
+		name := NewTable().Name(symbol)
+		if !regexp.MustCompile("^" + want + "$").MatchString(name.Short) {
+			t.Errorf("%.60q is named %q, want %s", symbol, name.Short, want)
+		}
+		if !utf8.ValidString(name.Full) || len(name.Full) > maxFull {
+			t.Errorf("%.60q has a full name that cannot be exported", symbol)
+		}
+	}
+}
+
+func TestOverloadsStayApart(t *testing.T) {
+	table := NewTable()
+	a, b := table.Name("_Z4fillPf"), table.Name("_Z4fillPd")
+	if a.Short != "fill" || a.Short == b.Short || b.Full != "fill(double*)" {
+		t.Errorf("got %+v and %+v", a, b)
+	}
+}
+
+func TestPyTorchKernelsStayApart(t *testing.T) {
+	file, err := os.Open("../../../shared/recordings/nv_h100_kineto_bert.json.gz")
+	if err != nil {
+		t.Skipf("no real trace: %v", err)
+	}
+	defer file.Close()
+	unzipped, err := gzip.NewReader(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var trace struct{ TraceEvents []struct{ Cat, Name string } }
+	if err := json.NewDecoder(unzipped).Decode(&trace); err != nil {
+		t.Fatal(err)
+	}
+	table, symbols := NewTable(), map[string]string{}
+	for _, event := range trace.TraceEvents {
+		if event.Cat != "kernel" {
+			continue
+		}
+		short := table.Name(event.Name).Short
+		if other, ok := symbols[short]; ok && other != event.Name || strings.Contains(short, "::") {
+			t.Errorf("%q is a poor name for %q", short, event.Name)
+		}
+		symbols[short] = event.Name
+	}
+	if len(symbols) < 5 {
+		t.Errorf("found only %d kernels", len(symbols))
+	}
+	for short := range symbols {
+		t.Log(short)
+	}
+}

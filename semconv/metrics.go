@@ -1,0 +1,97 @@
+package semconv
+
+import "go.opentelemetry.io/otel/attribute"
+
+// Instrument is the type of a metric.
+type Instrument string
+
+// The instruments in use.
+const (
+	Counter       Instrument = "counter"
+	UpDownCounter Instrument = "updowncounter"
+	Gauge         Instrument = "gauge"
+	Histogram     Instrument = "histogram"
+)
+
+// A Metric describes one metric. The values of this package are read-only.
+type Metric struct {
+	Name        string
+	Instrument  Instrument
+	Unit        string // UCUM
+	Integer     bool
+	Attributes  []attribute.Key
+	Description string
+	Buckets     []float64 // histograms only
+}
+
+var all []*Metric
+
+// Metrics returns every metric of this package.
+func Metrics() []*Metric { return append([]*Metric(nil), all...) }
+
+func define(name string, instrument Instrument, unit, description string, keys ...attribute.Key) *Metric {
+	m := &Metric{
+		Name: name, Instrument: instrument, Unit: unit, Description: description, Attributes: keys,
+		Integer: unit != "s" && unit != "1",
+	}
+	if instrument == Histogram {
+		m.Buckets = []float64{1e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10}
+	}
+	all = append(all, m)
+	return m
+}
+
+// Metrics of the work on the devices. They count every captured record, sampled
+// or not, scoped or not.
+var (
+	MetricActivityTime = define("gpu.activity.time", Counter, "s",
+		"Summed device time of all records.", HWID, ActivityKind)
+	MetricActivityCount = define("gpu.activity.count", Counter, "{record}",
+		"Kernels, copies, sets and graphs that ran.", HWID, ActivityKind)
+	MetricLaunchWaitTime = define("gpu.launch.wait.time", Counter, "s",
+		"Summed wait of all records from launch to start.", HWID, ActivityKind)
+	MetricKernelTime = define("gpu.kernel.time", Counter, "s",
+		"Summed device time of kernels.", HWID, KernelName)
+	MetricKernelCount = define("gpu.kernel.count", Counter, "{kernel}",
+		"Kernels that ran.", HWID, KernelName)
+	MetricMemcpyIO = define("gpu.memcpy.io", Counter, "By",
+		"Bytes copied.", HWID, MemcpyDirection)
+	MetricBusyTime = define("gpu.busy.time", Counter, "s",
+		"Time in which at least one of this process's records ran.", HWID)
+	MetricMemoryAllocated = define("gpu.memory.allocated", UpDownCounter, "By",
+		"Device memory allocated since capture began and not yet freed. Only in always mode.", HWID)
+	MetricOperationTime = define("gpu.operation.time", Histogram, "s",
+		"Summed device time of an operation in one summary. Carries the scope's attributes, and exemplars.", Operation)
+	MetricOperationQueueWait = define("gpu.operation.queue.wait", Histogram, "s",
+		"Queue wait of one summary, under its first scope's operation and attributes. Carries exemplars.", Operation)
+	MetricOperationActivities = define("gpu.operation.activities", Counter, "{record}",
+		"Records of an operation. Carries the scope's attributes.", Operation)
+)
+
+// Metrics of otelgpu's own health.
+var (
+	MetricRecordsSeen = define("otelgpu.records.seen", Counter, "{record}",
+		"Records known of. Each ends up in gpu.activity.count or in otelgpu.records.dropped.")
+	MetricRecordsDropped = define("otelgpu.records.dropped", Counter, "{record}",
+		"Records that are in no span and no other metric.", Reason)
+	MetricRecordsUnattributed = define("otelgpu.records.unattributed", Counter, "{record}",
+		"Records that belong to no scope. The device metrics count them.", Reason)
+	MetricRecordsRolledUp = define("otelgpu.records.rolled_up", Counter, "{record}",
+		"Records of sampled spans that went into a rollup or a bare summary, not into a span of their own.")
+	MetricRecordsCorrected = define("otelgpu.records.corrected", Counter, "{record}",
+		"Records that were moved so as not to start before their launch.")
+	MetricCorrectionTime = define("otelgpu.correction.time", Counter, "s",
+		"Summed distance that those records were moved.")
+	MetricSpansEmitted = define("otelgpu.spans.emitted", Counter, "{span}",
+		"Spans made.")
+	MetricSpansDropped = define("otelgpu.spans.dropped", Counter, "{span}",
+		"Spans made and not handed on. The metrics still count their records.", Reason)
+	MetricSummariesDegraded = define("otelgpu.summaries.degraded", Counter, "{summary}",
+		"Summaries that got fewer spans than their detail allows.", Reason)
+	MetricScopesSkipped = define("otelgpu.scopes.skipped", Counter, "{scope}",
+		"Scopes whose work got no spans.", Reason)
+	MetricCaptureTime = define("otelgpu.capture.time", Counter, "s",
+		"Time with capture on and off. Their rates give the coverage of any interval.", CaptureState)
+	MetricCaptureCoverage = define("otelgpu.capture.coverage", Gauge, "1",
+		"Share of the time since the start that the other metrics cover.")
+)
