@@ -1,0 +1,223 @@
+package bridge
+
+import (
+	"time"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/aging"
+	"github.com/otelgpu/opentelemetry-gpu/internal/kernelname"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
+)
+
+const (
+	kinds = int(activity.Graph) + 1 // the length of an array indexed by kind
+
+	measureEvery = int64(500 * time.Millisecond)
+
+	// Scopes, parked launches and trace budgets are remembered for one to two
+	// generations. A generation ends at this age or size.
+	generationAge  = int64(5 * time.Minute)
+	generationSize = 1 << 16
+
+	// A record past these is taken to have garbage for times.
+	longestRecord = int64(7 * 24 * time.Hour)
+	farthestAhead = int64(time.Minute)
+)
+
+// A Bridge serves the batches of one process. It is not safe for concurrent use.
+type Bridge struct {
+	config Config
+	sink   Sink
+
+	now, measuredAt, rotatedAt int64
+
+	timeline   timeline
+	names      *kernelname.Table
+	duplicates duplicateFilter
+	launches   launchTable
+	pending    []pendingRecord
+	scopes     aging.Map[uint64, *scope]
+	hosts      aging.Map[hostKey, *host]
+	unscoped   host
+	open       openSummaries
+	budget     budget
+	devices    map[uint32]*device
+	memory     map[allocationKey]int64
+	meter      meter
+}
+
+// New returns a bridge that writes to sink.
+func New(sink Sink, config Config) (*Bridge, error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	b := &Bridge{
+		config:   config.withDefaults(),
+		sink:     sink,
+		names:    kernelname.NewTable(),
+		launches: newLaunchTable(),
+		unscoped: host{traced: config.Unscoped, scopes: 1},
+		devices:  map[uint32]*device{},
+		memory:   map[allocationKey]int64{},
+	}
+	b.scopes.Limit, b.scopes.Keep = generationSize, func(s *scope) bool { return !s.ended }
+	b.hosts.Limit, b.hosts.Keep = generationSize, func(h *host) bool { return h.scopes > 0 }
+	b.budget = newBudget(b.config)
+	b.meter.init(b.config.MaxSeries)
+	return b, nil
+}
+
+// Process takes in a batch, which it does not keep, and emits what has become
+// due. A live source's batches must keep coming, empty ones too.
+func (b *Bridge) Process(batch *activity.Batch) {
+	b.now = max(b.now, batch.Time)
+	b.timeline.advance(b.now, batch.Clocks, batch.Switches)
+	for _, d := range batch.Devices {
+		b.describe(d)
+	}
+	for i := range batch.Scopes {
+		b.beginScope(&batch.Scopes[i])
+	}
+	for _, end := range batch.ScopeEnds {
+		b.endScope(end)
+	}
+	for i := range batch.Launches {
+		b.launches.add(&batch.Launches[i])
+	}
+	b.settlePending(len(batch.Launches)+len(batch.Scopes) > 0)
+	for i := range batch.Records {
+		b.admit(&batch.Records[i])
+	}
+	for _, a := range batch.Allocations {
+		b.allocate(a)
+	}
+	for _, lost := range batch.Lost {
+		b.meter.add(b.meter.seen, int64(lost.N))
+		b.meter.count(semconv.MetricRecordsDropped, lost.Reason, int64(lost.N))
+	}
+	for _, skipped := range batch.Skipped {
+		b.meter.count(semconv.MetricScopesSkipped, skipped.Reason, int64(skipped.N))
+	}
+
+	b.closeDue()
+	if b.now-b.measuredAt >= measureEvery {
+		b.measure()
+	}
+	if b.now-b.rotatedAt >= generationAge {
+		if b.rotatedAt != 0 {
+			b.scopes.Rotate()
+			b.hosts.Rotate()
+			b.launches.parked.Rotate()
+			b.budget.traces.Rotate()
+		}
+		b.rotatedAt = b.now
+	}
+}
+
+// Flush emits every open summary and all measurements. Records that still wait
+// for their launch go on waiting.
+func (b *Bridge) Flush() {
+	b.closeWhere(func(*summary) bool { return true })
+	b.measure()
+}
+
+// Close gives up on launches that have not come, and flushes.
+func (b *Bridge) Close() {
+	b.abandon(len(b.pending))
+	b.Flush()
+}
+
+// admit checks a new record and sends it on, or parks it until its launch comes.
+func (b *Bridge) admit(r *activity.Record) {
+	b.meter.add(b.meter.seen, 1)
+	switch {
+	case !r.Kind.Valid(), r.Start <= 0, r.End < r.Start, r.End-r.Start > longestRecord, r.End-b.now > farthestAhead:
+		b.meter.count(semconv.MetricRecordsDropped, semconv.ReasonInvalid, 1)
+	case b.duplicates.seen(r):
+		b.meter.count(semconv.MetricRecordsDropped, semconv.ReasonDuplicate, 1)
+	case !b.join(r, false):
+		if len(b.pending) == maxPending {
+			b.abandon(maxPending / 4)
+		}
+		b.pending = append(b.pending, pendingRecord{*r, b.now})
+	}
+}
+
+// account counts a record whose launch and scope are settled. Either may be nil.
+func (b *Bridge) account(r *activity.Record, launch *activity.Launch, s *scope) {
+	d := b.device(r.Device)
+	if d == nil {
+		b.meter.count(semconv.MetricRecordsDropped, semconv.ReasonInvalid, 1)
+		return
+	}
+	e := entry{Record: *r, name: b.name(r)}
+	if launch != nil && launch.Time > 0 && launch.Time-b.now <= farthestAhead {
+		e.launched, e.thread = launch.Time, launch.Thread
+		// The device's clock is mapped onto the host's by interpolation, so
+		// it can be a little off. The length is the device's own, and stays.
+		if early := launch.Time - e.Start; early > 0 {
+			e.Start, e.End, e.correction = launch.Time, e.End+early, early
+			b.meter.add(b.meter.corrected, 1)
+			b.meter.add(b.meter.correctionTime, early)
+		}
+	}
+	b.measureRecord(d, &e)
+
+	h := &b.unscoped
+	if s != nil {
+		h = s.host
+		if s.operation == nil {
+			s.operation = b.meter.operation(&s.Scope)
+		}
+		b.meter.add(s.operation.activities, 1)
+	}
+	if s != nil || h.traced {
+		b.summarize(h, s, d, &e)
+	}
+	if b.config.Tap != nil {
+		b.tap(e, s)
+	}
+}
+
+// tap takes its entry by value so that only tapped records move to the heap.
+func (b *Bridge) tap(e entry, s *scope) {
+	var scope *activity.Scope
+	if s != nil {
+		scope = &s.Scope
+	}
+	b.config.Tap(&e.Record, e.name.Short, scope)
+}
+
+var (
+	memsetName = &kernelname.Name{Short: "memset"}
+	graphName  = &kernelname.Name{Short: "graph"}
+	copyNames  = func() (names [directions]*kernelname.Name) {
+		names[0] = &kernelname.Name{Short: "memcpy"}
+		for d := 1; d < directions; d++ {
+			names[d] = &kernelname.Name{Short: "memcpy " + activity.Direction(d).String()}
+		}
+		return names
+	}()
+)
+
+const directions = int(activity.PeerToPeer) + 1
+
+func directionIndex(d activity.Direction) int {
+	if int(d) >= directions {
+		return 0
+	}
+	return int(d)
+}
+
+func (b *Bridge) name(r *activity.Record) *kernelname.Name {
+	switch r.Kind {
+	case activity.Kernel:
+		return b.names.Name(r.Name)
+	case activity.Memcpy:
+		return copyNames[directionIndex(r.Direction)]
+	case activity.Memset:
+		return memsetName
+	default:
+		return graphName
+	}
+}

@@ -1,0 +1,99 @@
+package bridge
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+)
+
+// Detail says which spans a summary gets.
+type Detail uint8
+
+const (
+	// DetailTop keeps the longest activities and rolls up the rest by name.
+	DetailTop Detail = iota
+	// DetailSummary keeps the summary alone.
+	DetailSummary
+	// DetailAll keeps every record, whatever the budgets of summaries and traces.
+	DetailAll
+)
+
+var detailNames = []string{"top", "summary", "all"}
+
+func (d Detail) String() string {
+	if int(d) >= len(detailNames) {
+		return fmt.Sprintf("Detail(%d)", d)
+	}
+	return detailNames[d]
+}
+
+// UnmarshalText parses "summary", "top" or "all".
+func (d *Detail) UnmarshalText(text []byte) error {
+	i := slices.Index(detailNames, string(text))
+	if i < 0 {
+		return fmt.Errorf("unknown detail %q: use summary, top or all", text)
+	}
+	*d = Detail(i)
+	return nil
+}
+
+// Config sets up a [Bridge]. The zero value is usable.
+type Config struct {
+	Detail Detail
+
+	// Window is the longest that a summary collects records. Default 3 s.
+	Window time.Duration
+
+	// SpansPerSummary bounds a summary with its children. Default 64.
+	SpansPerSummary int
+
+	// SpansPerTrace bounds our spans in one trace. Later summaries start
+	// traces of their own that link back. Default 1,000.
+	SpansPerTrace int
+
+	// SpansPerSecond is the rate past which detail degrades toward bare
+	// summaries. Zero or less means no limit.
+	SpansPerSecond int
+
+	// MaxSeries bounds the series of each metric by kernel name or by
+	// operation. The rest are summed in an overflow series. Default 1,000.
+	MaxSeries int
+
+	// Unscoped gives root traces to work that has no host span.
+	Unscoped bool
+
+	// Tap, if set, sees each record that is counted, sampled or not, with its
+	// short name and its scope, which may be nil. It must not keep the pointers.
+	Tap func(record *activity.Record, name string, scope *activity.Scope)
+}
+
+// leastSpans leaves room for a summary and one rollup of each kind.
+const leastSpans = kinds
+
+// Validate reports the first setting that is out of range.
+func (c Config) Validate() error {
+	switch {
+	case int(c.Detail) >= len(detailNames):
+		return fmt.Errorf("unknown detail %d", c.Detail)
+	case c.Window < 0:
+		return fmt.Errorf("the window is %v: it must be positive", c.Window)
+	case c.SpansPerSummary != 0 && c.SpansPerSummary < leastSpans:
+		return fmt.Errorf("spans per summary is %d: it must be at least %d", c.SpansPerSummary, leastSpans)
+	case c.SpansPerTrace != 0 && c.SpansPerTrace < leastSpans:
+		return fmt.Errorf("spans per trace is %d: it must be at least %d", c.SpansPerTrace, leastSpans)
+	case c.MaxSeries < 0:
+		return fmt.Errorf("the series limit is %d: it must be positive", c.MaxSeries)
+	}
+	return nil
+}
+
+func (c Config) withDefaults() Config {
+	c.Window = cmp.Or(c.Window, 3*time.Second)
+	c.SpansPerSummary = cmp.Or(c.SpansPerSummary, 64)
+	c.SpansPerTrace = cmp.Or(c.SpansPerTrace, 1000)
+	c.MaxSeries = cmp.Or(c.MaxSeries, 1000)
+	return c
+}

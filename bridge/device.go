@@ -1,0 +1,121 @@
+package bridge
+
+import (
+	"strconv"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/clip"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
+)
+
+const (
+	maxDevices     = 256
+	maxAllocations = 1 << 18 // live ones; more are not followed
+	maxUnmerged    = 1 << 14 // intervals waiting to join a device's cover
+)
+
+type device struct {
+	identity []attribute.KeyValue // hw.id first
+
+	byKind       [kinds]struct{ time, count, wait *series }
+	copied       [directions]*series
+	kernels      map[string]*kernelSeries
+	busy, memory *series
+
+	unmerged []interval
+	cover    cover
+}
+
+// device returns the state of a device, or nil if there are absurdly many.
+func (b *Bridge) device(index uint32) *device {
+	d := b.devices[index]
+	if d == nil && len(b.devices) < maxDevices {
+		d = &device{}
+		d.label(activity.Device{ID: "gpu" + strconv.Itoa(int(index))})
+		b.devices[index] = d
+	}
+	return d
+}
+
+func (b *Bridge) describe(description activity.Device) {
+	d := b.device(description.Index)
+	if d != nil && description.ID != "" && d.identity[0].Value.AsString() != description.ID {
+		d.label(description)
+	}
+}
+
+func (d *device) label(description activity.Device) {
+	id := semconv.HWID.String(clip.Text(description.ID, maxText))
+	d.identity = []attribute.KeyValue{id}
+	if description.Vendor != "" {
+		d.identity = append(d.identity, semconv.HWVendor.String(clip.Text(description.Vendor, maxText)))
+	}
+	if description.Model != "" {
+		d.identity = append(d.identity, semconv.HWModel.String(clip.Text(description.Model, maxText)))
+	}
+	for k := range d.byKind {
+		kind := semconv.ActivityKind.String(activity.Kind(k).String())
+		d.byKind[k].time = newSeries(semconv.MetricActivityTime, id, kind)
+		d.byKind[k].count = newSeries(semconv.MetricActivityCount, id, kind)
+		d.byKind[k].wait = newSeries(semconv.MetricLaunchWaitTime, id, kind)
+	}
+	for i := range d.copied {
+		d.copied[i] = newSeries(semconv.MetricMemcpyIO, id, semconv.MemcpyDirection.String(activity.Direction(i).String()))
+	}
+	d.kernels = map[string]*kernelSeries{}
+	d.busy = newSeries(semconv.MetricBusyTime, id)
+	d.memory = newSeries(semconv.MetricMemoryAllocated, id)
+}
+
+func (b *Bridge) measureRecord(d *device, e *entry) {
+	m, byKind := &b.meter, &d.byKind[e.Kind]
+	m.add(byKind.count, 1)
+	m.add(byKind.time, e.duration())
+	if e.launched != 0 {
+		m.add(byKind.wait, e.Start-e.launched)
+	}
+	switch e.Kind {
+	case activity.Kernel:
+		k := m.kernel(d, e.name.Short)
+		m.add(k.count, 1)
+		m.add(k.time, e.duration())
+	case activity.Memcpy:
+		m.add(d.copied[directionIndex(e.Direction)], int64(e.Bytes))
+	}
+	if d.unmerged = append(d.unmerged, interval{e.Start, e.End}); len(d.unmerged) == maxUnmerged {
+		b.measureBusy(d)
+	}
+}
+
+func (b *Bridge) measureBusy(d *device) {
+	merged, _ := union(d.unmerged)
+	b.meter.add(d.busy, d.cover.add(merged))
+	d.unmerged = d.unmerged[:0]
+}
+
+type allocationKey struct {
+	device  uint32
+	address uint64
+	bytes   uint64
+}
+
+// allocate follows device memory. Threads report in any order, so each block
+// has a balance of allocations less frees, and only a positive one counts: the
+// free of a block from before capture began must not make the total negative.
+func (b *Bridge) allocate(a activity.Allocation) {
+	d, key := b.device(a.Device), allocationKey{a.Device, a.Address, a.Bytes}
+	before, known := b.memory[key]
+	if d == nil || !known && len(b.memory) == maxAllocations {
+		return
+	}
+	after := before + 1
+	if a.Freed {
+		after = before - 1
+	}
+	if b.memory[key] = after; after == 0 {
+		delete(b.memory, key)
+	}
+	b.meter.add(d.memory, (max(after, 0)-max(before, 0))*int64(a.Bytes))
+}

@@ -1,0 +1,140 @@
+package bridge
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
+)
+
+// A timing splits a summary's length into busy time, queue wait and idle time.
+type timing struct {
+	interval
+	busy, queueWait int64
+	idleGaps        int
+}
+
+func (s *summary) timing() timing {
+	_, busy := union(s.running)
+	stretches, outstanding := union(s.outstanding)
+	whole := interval{stretches[0].start, stretches[len(stretches)-1].end}
+	return timing{whole, busy, outstanding - busy, len(stretches) - 1}
+}
+
+func (s *summary) kindCount() (n int) {
+	for _, k := range s.byKind {
+		if k.count > 0 {
+			n++
+		}
+	}
+	return n
+}
+
+// emit turns closed summaries into measurements and trees. The smallest go
+// first, so that what they leave of their share of the rate passes to the rest.
+func (b *Bridge) emit(closing []*summary) {
+	traced := 0
+	for _, s := range closing {
+		if s.host.traced {
+			traced++
+		}
+	}
+	if b.config.SpansPerSecond > 0 {
+		slices.SortStableFunc(closing, func(x, y *summary) int { return cmp.Compare(b.budget.want(x), b.budget.want(y)) })
+	}
+	for _, s := range closing {
+		t := s.timing()
+		b.observe(s, t)
+		if s.host.traced {
+			traced--
+			b.emitTree(s, t, b.budget.grant(s, traced, b.now))
+		}
+	}
+}
+
+func (b *Bridge) observe(s *summary, t timing) {
+	m := Measurement{Time: b.wallNow(), Span: s.host.spanContext()}
+	for i, share := range s.shares {
+		m.Attributes = share.operation.activities.attributes
+		m.Metric, m.Value = semconv.MetricOperationTime, seconds(share.duration)
+		b.sink.Measure(m)
+		if i == 0 {
+			m.Metric, m.Value = semconv.MetricOperationQueueWait, seconds(t.queueWait)
+			b.sink.Measure(m)
+		}
+	}
+}
+
+func (b *Bridge) emitTree(s *summary, t timing, g grant) {
+	tree := &Tree{
+		Host:   s.host.spanContext(),
+		Root:   g.continued || !s.host.span.Valid(),
+		offset: b.timeline.offset(t.start),
+		device: s.device.identity[0],
+	}
+	detail := DetailSummary
+	if g.spans > 1 {
+		tree.activities, tree.rollups = s.children.fit(g.spans-1, s.kindCount())
+		if detail = b.config.Detail; len(tree.rollups) > 0 {
+			detail = DetailTop
+		}
+	}
+	tree.Summary = Span{
+		Name:       semconv.SummaryName,
+		Start:      time.Unix(0, t.start+tree.offset),
+		End:        time.Unix(0, t.end+tree.offset),
+		Attributes: b.summaryAttributes(s, t, detail, g.continued),
+	}
+	b.budget.spend(tree)
+
+	spans := int64(tree.Len())
+	b.meter.add(b.meter.emitted, spans)
+	b.meter.add(b.meter.rolledUp, s.count-int64(len(tree.activities)))
+	if g.degraded != "" {
+		b.meter.count(semconv.MetricSummariesDegraded, g.degraded, 1)
+	}
+	if !b.sink.Spans(tree) {
+		b.meter.count(semconv.MetricSpansDropped, semconv.ReasonQueueFull, spans)
+	}
+}
+
+func (b *Bridge) summaryAttributes(s *summary, t timing, detail Detail, continued bool) []attribute.KeyValue {
+	list := append(make([]attribute.KeyValue, 0, 18),
+		semconv.SpanType.String(semconv.TypeSummary),
+		semconv.ActivityCount.Int64(s.count),
+		semconv.ActivityDuration.Int64(s.duration),
+		semconv.Detail.String(detail.String()),
+		semconv.Busy.Int64(t.busy),
+		semconv.QueueWait.Int64(t.queueWait),
+		semconv.Idle.Int64(t.end-t.start-t.busy-t.queueWait),
+		semconv.IdleGaps.Int(t.idleGaps),
+	)
+	list = append(list, s.device.identity...)
+	for _, optional := range [...]attribute.KeyValue{
+		semconv.KernelCount.Int64(s.byKind[activity.Kernel].count),
+		semconv.MemcpyCount.Int64(s.byKind[activity.Memcpy].count),
+		semconv.MemsetCount.Int64(s.byKind[activity.Memset].count),
+		semconv.GraphCount.Int64(s.byKind[activity.Graph].count),
+		semconv.MemcpyBytes.Int64(s.byKind[activity.Memcpy].bytes),
+		semconv.MemsetBytes.Int64(s.byKind[activity.Memset].bytes),
+		semconv.CorrectedCount.Int64(s.corrected),
+	} {
+		if optional.Value.AsInt64() != 0 {
+			list = append(list, optional)
+		}
+	}
+	if s.first != nil {
+		list = append(list, operationName(&s.first.Scope))
+		if s.host.partial || !s.last.ended && b.timeline.offWithin(s.last.Start, b.now) {
+			list = append(list, semconv.Partial.Bool(true))
+		}
+	}
+	if continued {
+		list = append(list, semconv.Continued.Bool(true))
+	}
+	return list
+}

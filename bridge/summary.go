@@ -1,0 +1,156 @@
+package bridge
+
+import (
+	"slices"
+	"time"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/kernelname"
+)
+
+const (
+	// A summary closes when no record has come for this long. The wait is
+	// longer while its host span still has an open scope.
+	lingerEnded = int64(400 * time.Millisecond)
+	lingerOpen  = int64(time.Second)
+
+	scanEvery = int64(20 * time.Millisecond)
+
+	// Past these, the older half of the open summaries close early. An entry
+	// weighs as much as eight bare intervals.
+	maxOpenSummaries = 1 << 14
+	maxOpenWeight    = 1 << 20
+	entryWeight      = 8
+)
+
+// An entry is a record with what the bridge has found out about it.
+type entry struct {
+	activity.Record
+	name       *kernelname.Name
+	launched   int64 // zero if unknown
+	correction int64
+	thread     uint32
+}
+
+func (e *entry) duration() int64 { return e.End - e.Start }
+
+// A summary collects the records of one host span, device and window.
+type summary struct {
+	host         *host
+	device       *device
+	first, last  *scope // nil for unscoped work
+	opened, used int64
+	weight       int
+
+	byKind    [kinds]struct{ count, bytes int64 }
+	count     int64
+	duration  int64
+	corrected int64
+	shares    []share
+
+	running     []interval // from start to end
+	outstanding []interval // from launch to end
+	children    children
+}
+
+// A share is the part of a summary's device time that one operation caused.
+type share struct {
+	operation *operation
+	duration  int64
+}
+
+type openSummaries struct {
+	list      []*summary // oldest first
+	weight    int
+	scannedAt int64
+}
+
+func (b *Bridge) summarize(h *host, s *scope, d *device, e *entry) {
+	sum := b.summary(h, s, d)
+	sum.last, sum.used = s, b.now
+	sum.count++
+	sum.duration += e.duration()
+	sum.byKind[e.Kind].count++
+	sum.byKind[e.Kind].bytes += int64(e.Bytes)
+	if e.correction != 0 {
+		sum.corrected++
+	}
+	if s != nil {
+		sum.charge(s.operation, e.duration())
+	}
+	sum.running = append(sum.running, interval{e.Start, e.End})
+	outstanding := interval{e.Start, e.End}
+	if e.launched != 0 {
+		outstanding.start = e.launched
+	}
+	sum.outstanding = append(sum.outstanding, outstanding)
+
+	weight := 1
+	if h.traced && b.config.Detail != DetailSummary {
+		weight += entryWeight * sum.children.add(e, b.keptActivities())
+	}
+	sum.weight += weight
+	if b.open.weight += weight; b.open.weight > maxOpenWeight || len(b.open.list) > maxOpenSummaries {
+		left := (len(b.open.list) + 1) / 2
+		b.closeWhere(func(*summary) bool { left--; return left >= 0 })
+	}
+}
+
+// keptActivities is how many records a summary holds on to as they are.
+func (b *Bridge) keptActivities() int {
+	if b.config.Detail == DetailAll {
+		return maxOpenWeight
+	}
+	return b.config.SpansPerSummary - 1
+}
+
+func (b *Bridge) summary(h *host, s *scope, d *device) *summary {
+	for _, sum := range h.open {
+		if sum.device == d {
+			return sum
+		}
+	}
+	sum := &summary{host: h, device: d, first: s, opened: b.now}
+	h.open = append(h.open, sum)
+	b.open.list = append(b.open.list, sum)
+	return sum
+}
+
+func (s *summary) charge(o *operation, duration int64) {
+	for i := range s.shares {
+		if s.shares[i].operation == o {
+			s.shares[i].duration += duration
+			return
+		}
+	}
+	s.shares = append(s.shares, share{o, duration})
+}
+
+func (b *Bridge) closeDue() {
+	if b.now-b.open.scannedAt < scanEvery {
+		return
+	}
+	b.open.scannedAt = b.now
+	b.closeWhere(func(s *summary) bool {
+		linger := lingerEnded
+		if s.host.scopes > 0 {
+			linger = lingerOpen
+		}
+		return b.now-s.used >= linger || b.now-s.opened >= int64(b.config.Window)
+	})
+}
+
+// closeWhere emits the open summaries that due picks. It asks oldest first.
+func (b *Bridge) closeWhere(due func(*summary) bool) {
+	var closing []*summary
+	b.open.list = slices.DeleteFunc(b.open.list, func(s *summary) bool {
+		if !due(s) {
+			return false
+		}
+		s.host.open = slices.DeleteFunc(s.host.open, func(other *summary) bool { return other == s })
+		b.open.weight -= s.weight
+		closing = append(closing, s)
+		return true
+	})
+	b.emit(closing)
+}

@@ -1,0 +1,74 @@
+package bridge
+
+import (
+	"slices"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+)
+
+// history bounds the clock calibrations and capture switches that are kept.
+const history = 1024
+
+// A timeline knows how record times map to the wall clock, and when capture was on.
+type timeline struct {
+	clocks   []activity.Clock
+	switches []activity.Switch
+
+	at              int64 // how far onTime and offTime reach
+	off, everOff    bool
+	onTime, offTime int64
+}
+
+func (t *timeline) advance(now int64, clocks []activity.Clock, switches []activity.Switch) {
+	t.clocks = keepLast(append(t.clocks, clocks...))
+	t.switches = keepLast(append(t.switches, switches...))
+	for _, s := range switches {
+		t.elapse(s.Time)
+		t.off = !s.On
+		t.everOff = t.everOff || t.off
+	}
+	t.elapse(now)
+}
+
+func keepLast[T any](s []T) []T {
+	if len(s) > 2*history {
+		return slices.Delete(s, 0, len(s)-history)
+	}
+	return s
+}
+
+func (t *timeline) elapse(until int64) {
+	switch {
+	case until <= t.at:
+		return
+	case t.at == 0:
+	case t.off:
+		t.offTime += until - t.at
+	default:
+		t.onTime += until - t.at
+	}
+	t.at = until
+}
+
+// offset returns what to add to a time near at to get Unix time.
+func (t *timeline) offset(at int64) int64 {
+	for i, c := range slices.Backward(t.clocks) {
+		if c.Time <= at || i == 0 {
+			return c.Unix - c.Time
+		}
+	}
+	return 0
+}
+
+// offWithin reports whether capture was off at some moment in [start, end).
+func (t *timeline) offWithin(start, end int64) bool {
+	for _, s := range slices.Backward(t.switches) {
+		if s.Time <= start {
+			return !s.On
+		}
+		if !s.On && s.Time < end {
+			return true
+		}
+	}
+	return false
+}
