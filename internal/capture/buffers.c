@@ -1,0 +1,163 @@
+//go:build cgo && linux && (amd64 || arm64)
+
+// Lends CUPTI its activity buffers and copies their records into the ring, as
+// they are. Only what they point to is resolved here; the reader decodes them.
+
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "abi.h"
+#include "capture.h"
+
+static _Atomic size_t buffer_size, held, held_limit;
+static _Atomic int64_t clock_offset;
+static otelgpu_clock_fn *_Atomic custom_clock;
+
+// Launching threads never take this lock: only buffer deliveries do.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct otelgpu_ring *ring;
+
+// What the reader holds in each slot. Slot 0 means nothing.
+static struct slot {
+	void *data;
+	size_t size;
+} slots[OTELGPU_SLOTS];
+
+struct attachment {
+	const void *data;
+	size_t size;
+};
+
+// Sends an attachment unless the reader has it, and returns its slot, or -1 if
+// the ring is full. A record's two attachments use different halves of the
+// slots, so that the second cannot displace the first.
+static int attach(struct attachment a, int half) {
+	if (!a.data || !a.size) return 0;
+	uint64_t hash = (uintptr_t)a.data * 0x9e3779b97f4a7c15u >> 32;
+	int index = half * OTELGPU_SLOTS / 2 + 1 + (int)(hash % (OTELGPU_SLOTS / 2 - 1));
+	struct slot *slot = &slots[index];
+	// The address alone proves nothing: an unloaded module's may be used again.
+	if (slot->size == a.size && !memcmp(slot->data, a.data, a.size)) return index;
+	if (!otelgpu_ring_write(ring, OTELGPU_ENTRY_DEFINE, (uint16_t)index, 0, a.data, a.size)) return -1;
+	free(slot->data);
+	slot->data = malloc(a.size);
+	slot->size = slot->data ? a.size : 0;
+	if (slot->data) memcpy(slot->data, a.data, a.size);
+	return index;
+}
+
+static const void *pointer_at(const uint8_t *record, size_t size, size_t offset) {
+	const void *pointer = NULL;
+	if (offset + sizeof pointer <= size) memcpy(&pointer, record + offset, sizeof pointer);
+	return pointer;
+}
+
+static struct attachment text(const char *s) { return (struct attachment){s, s ? strnlen(s, OTELGPU_MAX_DATA) : 0}; }
+
+static struct attachment api_name(const uint8_t *record, int domain) {
+	uint32_t id;
+	const char *name = NULL;
+	memcpy(&id, record + ABI_OFFSET_API_ID, sizeof id);
+	return text(otelgpu_cupti.callback_name(domain, id, &name) ? NULL : name);
+}
+
+static void forward(const uint8_t *record, size_t size) {
+	uint32_t kind;
+	memcpy(&kind, record, sizeof kind);
+	struct attachment first = {0}, second = {0};
+#define TEXT_AT(offset) text(pointer_at(record, size, offset))
+	switch (kind) {
+	case ABI_ACTIVITY_KIND_KERNEL:
+	case ABI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+		first = TEXT_AT(ABI_OFFSET_KERNEL_NAME);
+		second = (struct attachment){pointer_at(record, size, ABI_OFFSET_KERNEL_POLICY), ABI_SIZE_POLICY};
+		break;
+	case ABI_ACTIVITY_KIND_DRIVER: first = api_name(record, ABI_CB_DOMAIN_DRIVER_API); break;
+	case ABI_ACTIVITY_KIND_RUNTIME: first = api_name(record, ABI_CB_DOMAIN_RUNTIME_API); break;
+	case ABI_ACTIVITY_KIND_DEVICE: first = TEXT_AT(ABI_OFFSET_DEVICE_NAME); break;
+	case ABI_ACTIVITY_KIND_NAME: first = TEXT_AT(ABI_OFFSET_NAME_NAME); break;
+	case ABI_ACTIVITY_KIND_MARKER:
+		first = TEXT_AT(ABI_OFFSET_MARKER_NAME);
+		second = TEXT_AT(ABI_OFFSET_MARKER_DOMAIN);
+		break;
+	case ABI_ACTIVITY_KIND_MEMORY2:
+		first = TEXT_AT(ABI_OFFSET_MEMORY_NAME);
+		second = TEXT_AT(ABI_OFFSET_MEMORY_SOURCE);
+		break;
+	}
+#undef TEXT_AT
+	int a = attach(first, 0), b = attach(second, 1);
+	if (a < 0 || b < 0 || !otelgpu_ring_write(ring, OTELGPU_ENTRY_RECORD, (uint16_t)a, (uint16_t)b, record, size))
+		otelgpu_ring_lose(ring, kind);
+}
+
+// A record's size is the distance to the next, whatever its version.
+static void forward_all(uint8_t *buffer, size_t valid) {
+	uint8_t *record = NULL;
+	int result = otelgpu_cupti.next_record(buffer, valid, &record);
+	while (!result) {
+		uint8_t *next = record;
+		result = otelgpu_cupti.next_record(buffer, valid, &next);
+		size_t size = (size_t)((result ? buffer + valid : next) - record);
+		forward(record, size < OTELGPU_MAX_DATA ? size : OTELGPU_MAX_DATA);
+		record = next;
+	}
+	if (result != ABI_ERROR_MAX_LIMIT_REACHED) otelgpu_ring_lose(ring, 0);
+}
+
+static void on_request(uint8_t **buffer, size_t *size, size_t *max_records) {
+	size_t want = buffer_size;
+	*buffer = atomic_fetch_add(&held, want) + want <= held_limit ? malloc(want) : NULL;
+	*size = *buffer ? want : 0;
+	*max_records = 0;
+	if (!*buffer) held -= want;
+}
+
+static void on_complete(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t valid) {
+	(void)context, (void)stream;
+	pthread_mutex_lock(&lock);
+	if (ring && valid) forward_all(buffer, valid);
+	pthread_mutex_unlock(&lock);
+	if (buffer) held -= size;
+	free(buffer);
+}
+
+// CUPTI's own clock is the wall clock, whose steps would bend durations.
+static uint64_t on_timestamp(void) {
+	otelgpu_clock_fn *custom = custom_clock;
+	if (custom) return custom();
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)(now.tv_sec * 1000000000 + now.tv_nsec + clock_offset);
+}
+
+int otelgpu_buffers_open(struct otelgpu_ring *into, size_t size, size_t limit, otelgpu_clock_fn *clock, int64_t offset) {
+	buffer_size = size;
+	held_limit = limit;
+	custom_clock = clock;
+	clock_offset = offset;
+	pthread_mutex_lock(&lock);
+	ring = into;
+	pthread_mutex_unlock(&lock);
+	int result = otelgpu_cupti.register_clock(on_timestamp);
+	if (!result) result = otelgpu_cupti.set_thread_id_type(ABI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
+	if (!result) result = otelgpu_cupti.register_buffers(on_request, on_complete);
+	if (result) otelgpu_buffers_close();
+	return result;
+}
+
+void otelgpu_buffers_close(void) {
+	held_limit = 0;
+	custom_clock = NULL;
+	pthread_mutex_lock(&lock);
+	ring = NULL;
+	for (int i = 0; i < OTELGPU_SLOTS; i++) {
+		free(slots[i].data);
+		slots[i] = (struct slot){0};
+	}
+	pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,95 @@
+//go:build cgo && linux && (amd64 || arm64)
+
+package capture
+
+/*
+#cgo CFLAGS: -std=gnu11
+#cgo LDFLAGS: -ldl -lpthread
+#include <time.h>
+#include "abi.h"
+#include "capture.h"
+
+extern uint64_t otelgpuClock(void);
+extern void otelgpuCallback(void *, uint32_t, uint32_t, void *);
+
+static int push(uint64_t id) { return otelgpu_cupti.push(ABI_EXTERNAL_CORRELATION_KIND_CUSTOM2, id); }
+static int pop(void) { return otelgpu_cupti.pop(ABI_EXTERNAL_CORRELATION_KIND_CUSTOM2, NULL); }
+
+static int64_t monotonic(void) {
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+*/
+import "C"
+
+import (
+	"errors"
+	"math"
+	"sync"
+	"unsafe"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/dl"
+)
+
+// Load opens CUPTI. It must not be called again once it has succeeded.
+func Load(setting string) (Library, error) {
+	var text [4608]C.char
+	if !C.otelgpu_load((*C.char)(unsafe.Pointer(dl.CString(setting))), &text[0], C.size_t(len(text))) {
+		return Library{}, errors.New(C.GoString(&text[0]))
+	}
+	c := &C.otelgpu_cupti
+	return Library{dl.FromHandle(c.handle), C.GoString(&c.path[0]), uint32(c.version)}, nil
+}
+
+// OpenBuffers starts copying records into the ring at memory, which must not be
+// Go's. Times come from customClock, or if that is nil are those of activity.Now.
+func OpenBuffers(memory []byte, bufferSize, heldLimit int, customClock func() int64) int32 {
+	var clockFunc *C.otelgpu_clock_fn
+	if customClock != nil {
+		clock.Store(&customClock)
+		clockFunc = (*C.otelgpu_clock_fn)(C.otelgpuClock)
+	}
+	ring := (*C.struct_otelgpu_ring)(unsafe.Pointer(&memory[0]))
+	return int32(C.otelgpu_buffers_open(ring, C.size_t(bufferSize), C.size_t(heldLimit), clockFunc, C.int64_t(clockOffset())))
+}
+
+// clockOffset is activity.Now less CLOCK_MONOTONIC. Both count the same clock,
+// so it is a constant, taken from the tightest of some readings.
+var clockOffset = sync.OnceValue(func() (offset int64) {
+	tightest := int64(math.MaxInt64)
+	for range 32 {
+		before, monotonic, after := activity.Now(), int64(C.monotonic()), activity.Now()
+		if after-before < tightest {
+			tightest, offset = after-before, before+(after-before)/2-monotonic
+		}
+	}
+	return offset
+})
+
+// CloseBuffers returns once nothing writes to the ring any more.
+func CloseBuffers() { C.otelgpu_buffers_close() }
+
+// MaskAPIs readies a domain's API records for being switched one by one.
+func MaskAPIs(domain uint32) int32 { return int32(C.otelgpu_mask_apis(C.int(domain))) }
+
+// Begin sets up the tracing strategy, with capture off.
+func Begin(wholeGraphs, memory bool) int32 {
+	return int32(C.otelgpu_strategy_begin(C.bool(wholeGraphs), C.bool(memory)))
+}
+
+// Switch turns capture on or off.
+func Switch(on bool) int32 { return int32(C.otelgpu_strategy_switch(C.bool(on))) }
+
+// End undoes Begin.
+func End() { C.otelgpu_strategy_end() }
+
+// Push pushes a scope id on the calling thread.
+func Push(id uint64) int32 { return int32(C.push(C.uint64_t(id))) }
+
+// Pop undoes Push.
+func Pop() int32 { return int32(C.pop()) }
+
+// CallbackAddress returns a CUpti_CallbackFunc that calls the [Handler].
+func CallbackAddress() uintptr { return uintptr(C.otelgpuCallback) }

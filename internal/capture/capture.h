@@ -1,0 +1,79 @@
+// The code that runs inside CUPTI's callbacks or beside a traced program. It
+// needs only libc. Functions that return int return a CUptiResult.
+#ifndef OTELGPU_CAPTURE_H
+#define OTELGPU_CAPTURE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(hidden)
+
+// loader.c
+
+typedef void otelgpu_request_fn(uint8_t **buffer, size_t *size, size_t *max_records);
+typedef void otelgpu_complete_fn(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t valid);
+typedef uint64_t otelgpu_clock_fn(void);
+
+struct otelgpu_cupti {
+	void *handle;
+	uint32_t version;
+	char path[4096];
+
+	int (*enable)(int kind);
+	int (*enable_and_dump)(int kind);
+	int (*disable)(int kind);
+	int (*register_buffers)(otelgpu_request_fn *, otelgpu_complete_fn *);
+	int (*register_clock)(otelgpu_clock_fn *);
+	int (*set_thread_id_type)(int type);
+	int (*next_record)(uint8_t *buffer, size_t valid, uint8_t **record);
+	int (*callback_name)(int domain, uint32_t id, const char **name);
+	int (*push)(int kind, uint64_t id);
+	int (*pop)(int kind, uint64_t *id);
+	int (*enable_driver_api)(uint32_t id, uint8_t on);  // NULL in old versions
+	int (*enable_runtime_api)(uint32_t id, uint8_t on); // likewise
+};
+
+extern struct otelgpu_cupti otelgpu_cupti;
+
+// Fills otelgpu_cupti from the CUPTI that the process holds, else the one at
+// setting if that is not empty, else the first that is found. On failure it
+// returns false with the cause in error. Call it from one thread at a time.
+bool otelgpu_load(const char *setting, char *error, size_t size);
+
+// ring.c; package ring describes the format.
+
+struct otelgpu_ring;
+
+// Appends one entry, or returns false if there is no room. One writer at a time.
+bool otelgpu_ring_write(struct otelgpu_ring *, uint16_t type, uint16_t a, uint16_t b, const void *data, size_t size);
+void otelgpu_ring_lose(struct otelgpu_ring *, uint32_t kind);
+
+enum { OTELGPU_ENTRY_PAD, OTELGPU_ENTRY_RECORD, OTELGPU_ENTRY_DEFINE };
+enum { OTELGPU_SLOTS = 8192, OTELGPU_MAX_DATA = 16384 };
+
+// buffers.c
+
+// Takes CUPTI's activity buffers and copies their records into ring. CUPTI may
+// hold held_limit bytes of buffers; past that it drops records and counts them.
+// Timestamps come from clock, or else are CLOCK_MONOTONIC plus clock_offset.
+int otelgpu_buffers_open(struct otelgpu_ring *ring, size_t buffer_size, size_t held_limit,
+                         otelgpu_clock_fn *clock, int64_t clock_offset);
+
+// Returns once nothing writes to the ring any more.
+void otelgpu_buffers_close(void);
+
+// strategy.c
+
+// Readies a domain's API records for being switched one by one, all off.
+int otelgpu_mask_apis(int domain);
+
+// Begin leaves capture off. whole_graphs is safe only before any graph exists.
+// Call these three from one thread at a time.
+int otelgpu_strategy_begin(bool whole_graphs, bool memory);
+int otelgpu_strategy_switch(bool on);
+void otelgpu_strategy_end(void);
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,18 @@
+//go:build !cgo || !linux || !(amd64 || arm64)
+
+package capture
+
+import "github.com/otelgpu/opentelemetry-gpu/internal/dl"
+
+// Load fails in this build, so the rest is never reached.
+func Load(string) (Library, error) { return Library{}, dl.Supported() }
+
+func OpenBuffers([]byte, int, int, func() int64) int32 { panic(dl.Supported()) }
+func CloseBuffers()                                    { panic(dl.Supported()) }
+func MaskAPIs(uint32) int32                            { panic(dl.Supported()) }
+func Begin(bool, bool) int32                           { panic(dl.Supported()) }
+func Switch(bool) int32                                { panic(dl.Supported()) }
+func End()                                             { panic(dl.Supported()) }
+func Push(uint64) int32                                { panic(dl.Supported()) }
+func Pop() int32                                       { panic(dl.Supported()) }
+func CallbackAddress() uintptr                         { panic(dl.Supported()) }

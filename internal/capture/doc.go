@@ -1,0 +1,29 @@
+// Package capture is the C code that runs in CUPTI's callbacks, with its Go
+// face. The .c files know nothing of Go. Functions that return int32 return a
+// CUptiResult, and may be called only after [Load] has succeeded.
+package capture
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/dl"
+)
+
+// A Library is the loaded CUPTI.
+type Library struct {
+	*dl.Library
+	Path    string
+	Version uint32
+}
+
+// A Handler receives CUPTI's callbacks. data is valid until it returns.
+type Handler func(domain, id uint32, data unsafe.Pointer)
+
+var (
+	handler atomic.Pointer[Handler]
+	clock   atomic.Pointer[func() int64]
+)
+
+// SetHandler says where the calls of [CallbackAddress] go; nil means nowhere.
+func SetHandler(h *Handler) { handler.Store(h) }

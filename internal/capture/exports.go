@@ -1,0 +1,18 @@
+//go:build cgo && linux && (amd64 || arm64)
+
+package capture
+
+// #include <stdint.h>
+import "C"
+
+import "unsafe"
+
+//export otelgpuClock
+func otelgpuClock() C.uint64_t { return C.uint64_t((*clock.Load())()) }
+
+//export otelgpuCallback
+func otelgpuCallback(_ unsafe.Pointer, domain, id C.uint32_t, data unsafe.Pointer) {
+	if h := handler.Load(); h != nil {
+		(*h)(uint32(domain), uint32(id), data)
+	}
+}

@@ -1,0 +1,97 @@
+//go:build cgo && linux && (amd64 || arm64)
+
+// Finds and opens CUPTI.
+
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "abi.h"
+#include "capture.h"
+
+struct otelgpu_cupti otelgpu_cupti;
+
+static int note_loaded(struct dl_phdr_info *info, size_t size, void *path) {
+	(void)size;
+	const char *slash = strrchr(info->dlpi_name, '/');
+	const char *name = slash ? slash + 1 : info->dlpi_name;
+	if (strncmp(name, "libcupti.", 9) && strncmp(name, "libcupti-", 9)) return 0;
+	snprintf(path, sizeof otelgpu_cupti.path, "%s", info->dlpi_name);
+	return 1;
+}
+
+// The newest major version that the driver can serve. This does not start CUDA.
+static int newest_major(void) {
+	void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+	int (*get_version)(int *) = driver ? dlsym(driver, "cuDriverGetVersion") : NULL;
+	int version = 0;
+	return get_version && !get_version(&version) && version && version < 13000 ? 12 : 13;
+}
+
+static void *open_in(const char *root, const char *folder, int major) {
+	char path[sizeof otelgpu_cupti.path];
+	if (!root || snprintf(path, sizeof path, "%s%slibcupti.so.%d", root, folder, major) >= (int)sizeof path) return NULL;
+	return dlopen(path, RTLD_NOW);
+}
+
+static void *search(void) {
+	const char *roots[] = {getenv("CUDA_HOME"), getenv("CUDA_PATH"), getenv("CONDA_PREFIX"), "/usr/local/cuda"};
+	const char *folders[] = {"/extras/CUPTI/lib64/", "/lib64/", "/lib/"};
+	void *handle = NULL;
+	for (int major = newest_major(); major >= 12 && !handle; major--) {
+		handle = open_in("", "", major);
+		for (size_t r = 0; r < sizeof roots / sizeof *roots; r++)
+			for (size_t f = 0; f < sizeof folders / sizeof *folders && !handle; f++)
+				handle = roots[r] && *roots[r] ? open_in(roots[r], folders[f], major) : NULL;
+	}
+	return handle;
+}
+
+static bool bind(struct otelgpu_cupti *c, char *error, size_t size) {
+	int (*get_version)(uint32_t *) = dlsym(c->handle, "cuptiGetVersion");
+	Dl_info info;
+	if (!get_version || get_version(&c->version) || !dladdr(get_version, &info)) {
+		snprintf(error, size, "%s is not CUPTI", c->path);
+		return false;
+	}
+	snprintf(c->path, sizeof c->path, "%s", info.dli_fname);
+	// 11.8 reports the same version as 12.0; only its name tells them apart.
+	if (c->version < ABI_OLDEST_VERSION || c->version >= ABI_FIRST_UNKNOWN || strstr(c->path, "libcupti.so.11")) {
+		snprintf(error, size, "%s has API version %u, which is neither CUPTI 12 nor 13", c->path, c->version);
+		return false;
+	}
+	const char *missing = NULL;
+#define NEED(field, name) if (!(c->field = dlsym(c->handle, name))) missing = name
+	NEED(enable, "cuptiActivityEnable");
+	NEED(enable_and_dump, "cuptiActivityEnableAndDump");
+	NEED(disable, "cuptiActivityDisable");
+	NEED(register_buffers, "cuptiActivityRegisterCallbacks");
+	NEED(register_clock, "cuptiActivityRegisterTimestampCallback");
+	NEED(set_thread_id_type, "cuptiSetThreadIdType");
+	NEED(next_record, "cuptiActivityGetNextRecord");
+	NEED(callback_name, "cuptiGetCallbackName");
+	NEED(push, "cuptiActivityPushExternalCorrelationId");
+	NEED(pop, "cuptiActivityPopExternalCorrelationId");
+#undef NEED
+	c->enable_driver_api = dlsym(c->handle, "cuptiActivityEnableDriverApi");
+	c->enable_runtime_api = dlsym(c->handle, "cuptiActivityEnableRuntimeApi");
+	if (missing) snprintf(error, size, "%s lacks %s", c->path, missing);
+	return !missing;
+}
+
+bool otelgpu_load(const char *setting, char *error, size_t size) {
+	struct otelgpu_cupti c = {0};
+	// Two copies of CUPTI in one process blind each other.
+	if (!dl_iterate_phdr(note_loaded, c.path)) snprintf(c.path, sizeof c.path, "%s", setting);
+	c.handle = *c.path ? dlopen(c.path, RTLD_NOW) : search();
+	if (!c.handle) {
+		snprintf(error, size, "%s", *c.path ? dlerror() : "no libcupti.so.12 or .13 that suits the driver was found");
+		return false;
+	}
+	if (!bind(&c, error, size)) return false;
+	otelgpu_cupti = c;
+	return true;
+}

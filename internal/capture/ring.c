@@ -1,0 +1,43 @@
+//go:build cgo && linux && (amd64 || arm64)
+
+// The writing side of the ring.
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "capture.h"
+
+enum { KINDS = 128, DATA_OFFSET = 4096 };
+
+struct otelgpu_ring {
+	uint64_t capacity;
+	_Alignas(64) _Atomic uint64_t written;
+	_Alignas(64) _Atomic uint64_t read;
+	_Alignas(64) _Atomic uint64_t lost[KINDS];
+};
+
+struct header {
+	uint16_t size, type, a, b;
+};
+
+bool otelgpu_ring_write(struct otelgpu_ring *ring, uint16_t type, uint16_t a, uint16_t b, const void *data, size_t size) {
+	uint8_t *base = (uint8_t *)ring + DATA_OFFSET;
+	uint64_t written = atomic_load_explicit(&ring->written, memory_order_relaxed);
+	uint64_t used = written - atomic_load_explicit(&ring->read, memory_order_acquire);
+	uint64_t at = written % ring->capacity;
+	uint64_t length = sizeof(struct header) + ((size + 7) & ~(size_t)7);
+	uint64_t pad = at + length > ring->capacity ? ring->capacity - at : 0;
+	if (size > OTELGPU_MAX_DATA || used > ring->capacity || pad + length > ring->capacity - used) return false;
+	if (pad) {
+		*(struct header *)(base + at) = (struct header){(uint16_t)(pad - sizeof(struct header)), OTELGPU_ENTRY_PAD, 0, 0};
+		at = 0;
+	}
+	*(struct header *)(base + at) = (struct header){(uint16_t)size, type, a, b};
+	memcpy(base + at + sizeof(struct header), data, size);
+	atomic_store_explicit(&ring->written, written + pad + length, memory_order_release);
+	return true;
+}
+
+void otelgpu_ring_lose(struct otelgpu_ring *ring, uint32_t kind) {
+	atomic_fetch_add_explicit(&ring->lost[kind < KINDS ? kind : 0], 1, memory_order_relaxed);
+}

@@ -1,0 +1,110 @@
+// Package ring reads the bounded queue that the C capture code writes.
+//
+// The ring is one mapping, in the host's byte order: a page of header, then the
+// data. The header holds the data's capacity at offset 0, the bytes ever written
+// at 64, the bytes ever read at 128, and from 192 the count of lost records of
+// each kind. An entry is four uint16 (size, type, a, b) and size bytes, padded
+// to 8, and never wraps. A record's a and b name slots that hold what its
+// pointers pointed to; a definition fills slot a.
+package ring
+
+import (
+	"encoding/binary"
+	"errors"
+	"sync/atomic"
+	"unsafe"
+)
+
+const (
+	writtenOffset = 64
+	readOffset    = 128
+	lostOffset    = 192
+	dataOffset    = 4096
+	headerSize    = 8
+	slotCount     = 8192
+
+	// Kinds is the number of record kinds whose losses are counted apart.
+	// Kind 0 stands for the others, and for unreadable buffers.
+	Kinds = 128
+
+	// MinSize is the least capacity: several of the largest entry.
+	MinSize = 64 << 10
+)
+
+const (
+	entryPad = iota
+	entryRecord
+	entryDefine
+)
+
+// ErrCorrupt means that the ring's contents make no sense.
+var ErrCorrupt = errors.New("the record ring is corrupt")
+
+// A Ring has one reader and one writer at a time.
+type Ring struct {
+	memory []byte
+	data   []byte
+	slots  [slotCount]string
+}
+
+// New maps a ring that holds size bytes, outside Go's heap.
+func New(size int) (*Ring, error) {
+	size = max(size, MinSize) &^ 7
+	memory, err := allocate(dataOffset + size)
+	if err != nil {
+		return nil, err
+	}
+	r := &Ring{memory: memory, data: memory[dataOffset:]}
+	r.word(0).Store(uint64(size))
+	return r, nil
+}
+
+// Memory returns the mapping, for the writer.
+func (r *Ring) Memory() []byte { return r.memory }
+
+// Close unmaps the ring. The writer must have let go of it.
+func (r *Ring) Close() error { return release(r.memory) }
+
+func (r *Ring) word(offset int) *atomic.Uint64 {
+	return (*atomic.Uint64)(unsafe.Pointer(&r.memory[offset]))
+}
+
+// Read passes up to limit records to yield, with their two attachments. The
+// bytes are valid until yield returns. After ErrCorrupt the ring is empty.
+func (r *Ring) Read(limit int, yield func(record []byte, a, b string)) error {
+	read, written := r.word(readOffset).Load(), r.word(writtenOffset).Load()
+	capacity := uint64(len(r.data))
+	for read != written && limit > 0 {
+		entry := r.data[read%capacity:]
+		if written-read > capacity || len(entry) < headerSize {
+			return r.skipTo(written)
+		}
+		field := func(i int) int { return int(binary.NativeEndian.Uint16(entry[2*i:])) }
+		size, a, b := field(0), field(2), field(3)
+		length := headerSize + (size+7)&^7
+		if length > len(entry) || uint64(length) > written-read || max(a, b) >= slotCount {
+			return r.skipTo(written)
+		}
+		switch data := entry[headerSize : headerSize+size]; field(1) {
+		case entryPad:
+		case entryRecord:
+			yield(data, r.slots[a], r.slots[b])
+			limit--
+		case entryDefine:
+			r.slots[a] = string(data)
+		default:
+			return r.skipTo(written)
+		}
+		read += uint64(length)
+	}
+	r.word(readOffset).Store(read)
+	return nil
+}
+
+func (r *Ring) skipTo(written uint64) error {
+	r.word(readOffset).Store(written)
+	return ErrCorrupt
+}
+
+// TakeLost returns how many records of a kind found no room since the last call.
+func (r *Ring) TakeLost(kind int) uint64 { return r.word(lostOffset + 8*kind).Swap(0) }

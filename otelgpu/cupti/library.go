@@ -1,0 +1,185 @@
+package cupti
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/capture"
+	"github.com/otelgpu/opentelemetry-gpu/internal/dl"
+)
+
+// A Library is the process's CUPTI. It is safe for concurrent use.
+type Library struct {
+	lib                 capture.Library
+	tracing, subscribed atomic.Bool
+}
+
+var process struct {
+	sync.Mutex
+	library *Library
+}
+
+// Open returns the process's CUPTI, loading it on first use. It takes the one
+// that is loaded already, else the file that OTELGPU_CUPTI_PATH names, else the
+// first on the loader's path or under CUDA_HOME, CUDA_PATH, CONDA_PREFIX or
+// /usr/local/cuda. It needs no GPU. Its errors match [ErrNotSupported].
+func Open() (*Library, error) {
+	if err := dl.Supported(); err != nil {
+		return nil, err
+	}
+	process.Lock()
+	defer process.Unlock()
+	if process.library == nil {
+		lib, err := capture.Load(os.Getenv("OTELGPU_CUPTI_PATH"))
+		if err != nil {
+			return nil, &activity.UnsupportedError{
+				Feature: "GPU capture",
+				Cause:   err.Error(),
+				Remedy:  "install CUPTI 12 or 13 (it comes with the CUDA toolkit), or set OTELGPU_CUPTI_PATH to its libcupti.so",
+			}
+		}
+		process.library = &Library{lib: lib}
+	}
+	return process.library, nil
+}
+
+// Path returns the library's file.
+func (l *Library) Path() string { return l.lib.Path }
+
+// Version returns the library's version.
+func (l *Library) Version() Version { return Version(l.lib.Version) }
+
+// call calls the CUPTI function with this name.
+//
+//go:uintptrescapes
+func (l *Library) call(name string, args ...uintptr) error {
+	f := l.lib.Func(name)
+	if f == 0 {
+		return l.lacks(name, 0)
+	}
+	return l.check(name, f.Call(args...))
+}
+
+func (l *Library) check(op string, result int32) error {
+	if result == 0 {
+		return nil
+	}
+	var name *byte
+	if f := l.lib.Func("cuptiGetResultString"); f != 0 {
+		f.Call(uintptr(result), uintptr(unsafe.Pointer(&name)))
+	}
+	return &Error{Op: op, Result: Result(result), Name: cmp.Or(dl.GoString(name), "error")}
+}
+
+// lacks says that a feature needs a newer version; needs is zero if unknown.
+func (l *Library) lacks(feature string, needs Version) error {
+	err := &activity.UnsupportedError{Feature: feature, Cause: fmt.Sprintf("CUPTI %v lacks it", l.Version())}
+	if needs != 0 {
+		err.Remedy = fmt.Sprintf("use CUPTI %v or later", needs)
+	}
+	return err
+}
+
+func flag(on bool) uintptr {
+	if on {
+		return 1
+	}
+	return 0
+}
+
+// Tracing reports whether a tracing session is running: one of this package, or,
+// with a CUPTI that has cuptiIsTracingSessionRunning, anyone's.
+func (l *Library) Tracing() (bool, error) {
+	const name = "cuptiIsTracingSessionRunning"
+	if ours := l.tracing.Load(); ours || l.lib.Func(name) == 0 {
+		return ours, nil
+	}
+	var running uint8
+	err := l.call(name, uintptr(unsafe.Pointer(&running)))
+	return running != 0, err
+}
+
+// Timestamp returns the present on the clock of the records.
+func (l *Library) Timestamp() (int64, error) {
+	var now int64
+	err := l.call("cuptiGetTimestamp", uintptr(unsafe.Pointer(&now)))
+	return now, err
+}
+
+// PushExternalID pushes id on a stack of the calling thread, and locks the
+// goroutine to that thread until the matching [Library.PopExternalID].
+func (l *Library) PushExternalID(stack ExternalKind, id uint64) error {
+	runtime.LockOSThread()
+	err := l.call("cuptiActivityPushExternalCorrelationId", uintptr(stack), uintptr(id))
+	if err != nil {
+		runtime.UnlockOSThread()
+	}
+	return err
+}
+
+// PopExternalID undoes the goroutine's last push on a stack and returns its id.
+// An empty stack gives [ResultQueueEmpty].
+func (l *Library) PopExternalID(stack ExternalKind) (uint64, error) {
+	var id uint64
+	err := l.call("cuptiActivityPopExternalCorrelationId", uintptr(stack), uintptr(unsafe.Pointer(&id)))
+	if err == nil {
+		runtime.UnlockOSThread()
+	}
+	return id, err
+}
+
+// ContextID returns the id that records give a context.
+func (l *Library) ContextID(context ContextHandle) (ContextID, error) {
+	var id ContextID
+	err := l.call("cuptiGetContextId", uintptr(context), uintptr(unsafe.Pointer(&id)))
+	return id, err
+}
+
+// DeviceID returns the id of a context's device.
+func (l *Library) DeviceID(context ContextHandle) (DeviceID, error) {
+	var id DeviceID
+	err := l.call("cuptiGetDeviceId", uintptr(context), uintptr(unsafe.Pointer(&id)))
+	return id, err
+}
+
+// StreamID returns the id that records give a stream. perThread says that the
+// zero stream means the thread's own default stream.
+func (l *Library) StreamID(context ContextHandle, stream StreamHandle, perThread bool) (StreamID, error) {
+	var id StreamID
+	err := l.call("cuptiGetStreamIdEx", uintptr(context), uintptr(stream), flag(perThread), uintptr(unsafe.Pointer(&id)))
+	return id, err
+}
+
+const maxAPIID = 2048 // above every callback id
+
+// runtimeSuffix is the release that CUPTI adds to the names of runtime functions.
+var runtimeSuffix = regexp.MustCompile(`_v\d{4,}$`)
+
+// APIIDs returns the callback ids of a function of the driver or the runtime.
+// A runtime function has one for each release that changed it.
+func (l *Library) APIIDs(domain Domain, function string) ([]uint32, error) {
+	if domain != DomainDriverAPI && domain != DomainRuntimeAPI {
+		return nil, fmt.Errorf("cupti: domain %v has no API functions", domain)
+	}
+	var ids []uint32
+	for id := uint32(1); id < maxAPIID; id++ {
+		var text *byte
+		if l.lib.Func("cuptiGetCallbackName").Call(uintptr(domain), uintptr(id), uintptr(unsafe.Pointer(&text))) != 0 {
+			continue
+		}
+		if name := dl.GoString(text); name == function || runtimeSuffix.ReplaceAllString(name, "") == function {
+			ids = append(ids, id)
+		}
+	}
+	if ids == nil {
+		return nil, fmt.Errorf("cupti: CUPTI %v knows no %v function %q", l.Version(), domain, function)
+	}
+	return ids, nil
+}

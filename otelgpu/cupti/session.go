@@ -1,0 +1,259 @@
+package cupti
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/capture"
+	"github.com/otelgpu/opentelemetry-gpu/internal/cuda"
+	"github.com/otelgpu/opentelemetry-gpu/internal/ring"
+)
+
+// SessionOptions sets up a [Session]. The zero value is usable.
+type SessionOptions struct {
+	// BufferSize is the size of each buffer that CUPTI fills. Default 64 KiB.
+	BufferSize int
+
+	// RingSize bounds the records that wait to be read. Default 32 MiB, about
+	// 100,000 kernels with their API calls.
+	RingSize int
+
+	// Clock is CUPTI's timestamp callback, in nanoseconds. It runs on any
+	// thread, inside CUDA calls, and must not call CUDA or this package. The
+	// default gives the times of activity.Now without entering Go.
+	Clock func() int64
+}
+
+// A Session collects activity records. It is safe for concurrent use.
+type Session struct {
+	mu        sync.Mutex
+	buffers   *buffers // nil once closed
+	enabled   map[Kind]bool
+	masked    map[Kind]bool // API kinds that are on only for single functions
+	byContext map[contextKind]bool
+	dropped   Dropped
+}
+
+type contextKind struct {
+	context ContextHandle
+	kind    Kind
+}
+
+// StartSession takes CUPTI's activity buffers, with no kind enabled. It gives
+// [ErrInUse] while another Session or [Source] is open.
+func (l *Library) StartSession(options SessionOptions) (*Session, error) {
+	b, err := l.openBuffers(options)
+	if err != nil {
+		return nil, err
+	}
+	return &Session{buffers: b, enabled: map[Kind]bool{}, masked: map[Kind]bool{}, byContext: map[contextKind]bool{}}, nil
+}
+
+// locked runs fn under the lock, unless the session is closed.
+func (s *Session) locked(fn func(*Library) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.buffers == nil {
+		return ErrClosed
+	}
+	return fn(s.buffers.lib)
+}
+
+// Enable starts collecting kinds. [KindGraph] gives [ErrTooLate] once CUDA has
+// started: CUPTI crashes when a graph that was made without it is launched.
+func (s *Session) Enable(kinds ...Kind) error { return s.enable("cuptiActivityEnable", kinds) }
+
+// EnableAndDump is Enable, and also reports the devices, contexts or streams
+// that exist already.
+func (s *Session) EnableAndDump(kinds ...Kind) error {
+	return s.enable("cuptiActivityEnableAndDump", kinds)
+}
+
+func (s *Session) enable(function string, kinds []Kind) error {
+	return s.locked(func(l *Library) error {
+		for _, kind := range kinds {
+			err := s.checkKind(l, kind)
+			if err == nil && s.masked[kind] {
+				err = s.disable(l, kind)
+			}
+			if err == nil {
+				err = l.call(function, uintptr(kind))
+			}
+			if err != nil {
+				return fmt.Errorf("enabling kind %v: %w", kind, err)
+			}
+			s.enabled[kind] = true
+		}
+		return nil
+	})
+}
+
+func (s *Session) checkKind(l *Library, kind Kind) error {
+	switch {
+	case kind == KindDeviceGraph && l.Version() < version12_8:
+		return l.lacks("tracing device graphs", version12_8)
+	case kind == KindGraph && !s.enabled[kind] && cuda.Started():
+		return ErrTooLate
+	}
+	return nil
+}
+
+// Disable stops collecting kinds.
+func (s *Session) Disable(kinds ...Kind) error {
+	return s.locked(func(l *Library) (err error) {
+		for _, kind := range kinds {
+			err = errors.Join(err, s.disable(l, kind))
+		}
+		return err
+	})
+}
+
+func (s *Session) disable(l *Library, kind Kind) error {
+	if err := l.call("cuptiActivityDisable", uintptr(kind)); err != nil {
+		return fmt.Errorf("disabling kind %v: %w", kind, err)
+	}
+	delete(s.enabled, kind)
+	delete(s.masked, kind)
+	return nil
+}
+
+// EnabledKinds returns the kinds that this session has enabled for all contexts.
+func (s *Session) EnabledKinds() []Kind {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.enabled))
+}
+
+// EnableContext starts collecting a kind in one context, whatever Enable and
+// Disable say.
+func (s *Session) EnableContext(context ContextHandle, kind Kind) error {
+	return s.locked(func(l *Library) error {
+		err := s.checkKind(l, kind)
+		if err == nil {
+			err = l.call("cuptiActivityEnableContext", uintptr(context), uintptr(kind))
+		}
+		if err == nil {
+			s.byContext[contextKind{context, kind}] = true
+		}
+		return err
+	})
+}
+
+// DisableContext stops collecting a kind in one context. Call it before
+// destroying a context that was given to EnableContext.
+func (s *Session) DisableContext(context ContextHandle, kind Kind) error {
+	return s.locked(func(l *Library) error {
+		delete(s.byContext, contextKind{context, kind})
+		return l.call("cuptiActivityDisableContext", uintptr(context), uintptr(kind))
+	})
+}
+
+// EnableAPI starts collecting the calls of one function of the driver or the
+// runtime, such as "cuLaunchKernel" or "cudaMalloc". It needs CUPTI 12.6.
+func (s *Session) EnableAPI(domain Domain, function string) error {
+	return s.switchAPI(domain, function, true)
+}
+
+// DisableAPI stops collecting the calls of one function, also if its whole kind
+// is enabled.
+func (s *Session) DisableAPI(domain Domain, function string) error {
+	return s.switchAPI(domain, function, false)
+}
+
+func (s *Session) switchAPI(domain Domain, function string, on bool) error {
+	return s.locked(func(l *Library) error {
+		name, kind := "cuptiActivityEnableDriverApi", KindDriverAPI
+		if domain == DomainRuntimeAPI {
+			name, kind = "cuptiActivityEnableRuntimeApi", KindRuntimeAPI
+		}
+		if l.lib.Func(name) == 0 {
+			return l.lacks(name, version12_6)
+		}
+		ids, err := l.APIIDs(domain, function)
+		if err == nil && !s.enabled[kind] && !s.masked[kind] {
+			err = l.check(name, capture.MaskAPIs(uint32(domain)))
+			s.masked[kind] = err == nil
+		}
+		for i := 0; err == nil && i < len(ids); i++ {
+			err = l.call(name, uintptr(ids[i]), flag(on))
+		}
+		return err
+	})
+}
+
+// Flush delivers the buffers whose work has all finished.
+func (s *Session) Flush() error {
+	return s.locked(func(*Library) error { return s.buffers.flushAll(false) })
+}
+
+// FlushAll delivers every buffer. Work that is still running gets records with
+// zero times and is never reported again, so call it only when stopping.
+func (s *Session) FlushAll() error {
+	return s.locked(func(*Library) error { return s.buffers.flushAll(true) })
+}
+
+// SetFlushPeriod makes CUPTI deliver full, finished buffers at this interval.
+// Zero leaves it to CUPTI.
+func (s *Session) SetFlushPeriod(period time.Duration) error {
+	if period != 0 && (period < time.Millisecond || period.Milliseconds() > math.MaxUint32) {
+		return fmt.Errorf("cupti: the flush period %v is out of range", period)
+	}
+	return s.locked(func(l *Library) error { return l.call("cuptiActivityFlushPeriod", uintptr(period.Milliseconds())) })
+}
+
+// Read returns the records that were delivered since the last Read. It does not
+// flush. The records are the caller's.
+func (s *Session) Read() (records []Record, err error) {
+	err = s.locked(func(*Library) error {
+		return s.buffers.read(math.MaxInt, func(r Record) { records = append(records, r) })
+	})
+	return records, err
+}
+
+// Dropped counts the records that a session did not return.
+type Dropped struct {
+	CUPTI   uint64 // CUPTI had no buffer for them
+	Ring    uint64 // Read was not called often enough
+	Unknown uint64 // their kind is not decoded
+}
+
+// Dropped returns the counts since the session started.
+func (s *Session) Dropped() (total Dropped, err error) {
+	err = s.locked(func(*Library) error {
+		n, err := s.buffers.takeDropped()
+		s.dropped.CUPTI += n
+		for kind := range ring.Kinds {
+			s.dropped.Ring += s.buffers.ring.TakeLost(kind)
+		}
+		s.dropped.Unknown = s.buffers.unknown
+		total = s.dropped
+		return err
+	})
+	return total, err
+}
+
+// Close disables what the session enabled and gives the buffers up. Records that
+// were not read are discarded. Closing twice is harmless.
+func (s *Session) Close() error {
+	err := s.locked(func(l *Library) (err error) {
+		for c := range s.byContext {
+			err = errors.Join(err, l.call("cuptiActivityDisableContext", uintptr(c.context), uintptr(c.kind)))
+		}
+		maps.Copy(s.enabled, s.masked)
+		for kind := range s.enabled {
+			err = errors.Join(err, s.disable(l, kind))
+		}
+		err = errors.Join(err, s.buffers.flushAll(true), s.buffers.close())
+		s.buffers = nil
+		return err
+	})
+	if errors.Is(err, ErrClosed) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,159 @@
+package cupti
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/capture"
+	"github.com/otelgpu/opentelemetry-gpu/internal/cuda"
+	"github.com/otelgpu/opentelemetry-gpu/internal/ring"
+)
+
+// recordsPerRead bounds a batch.
+const recordsPerRead = 1 << 14
+
+// SourceOptions sets up a [Source]. The zero value is usable.
+type SourceOptions struct {
+	// GraphNodes reports each node of a graph in place of one record a launch.
+	GraphNodes bool
+
+	// Memory reports allocations, also while capture is off.
+	Memory bool
+
+	// RingSize is as in [SessionOptions].
+	RingSize int
+}
+
+// A Source is the [activity.Capturer] for NVIDIA GPUs. It records device work
+// and the driver calls that launch it, and leaves the subscriber slot free.
+type Source struct {
+	buffers    *buffers
+	translator *translator
+	graphNodes bool
+
+	mu              sync.Mutex
+	stopped, closed bool
+}
+
+var _ activity.Capturer = (*Source)(nil)
+
+// NewSource takes CUPTI's activity buffers, with capture off. It gives
+// [ErrNotSupported] without a driver or CUPTI, and [ErrInUse] while another
+// Source or [Session] is open.
+func NewSource(options SourceOptions) (*Source, error) {
+	if err := cuda.Load(); err != nil {
+		return nil, err
+	}
+	l, err := Open()
+	if err != nil {
+		return nil, err
+	}
+	b, err := l.openBuffers(SessionOptions{RingSize: options.RingSize})
+	if err != nil {
+		return nil, explain(l, err)
+	}
+	b.decoder.reuse = true
+	s := &Source{buffers: b, translator: newTranslator(), graphNodes: options.GraphNodes || cuda.Started()}
+	if err := l.check("enabling activity records", capture.Begin(!s.graphNodes, options.Memory)); err != nil {
+		return nil, errors.Join(explain(l, err), b.close())
+	}
+	return s, nil
+}
+
+// explain adds the likely cause to the errors that CUPTI gives when it cannot
+// work with the driver.
+func explain(l *Library, err error) error {
+	if e, ok := errors.AsType[*Error](err); ok && (e.Result == ResultUnknown || e.Result == ResultNotInitialized) {
+		return &activity.UnsupportedError{
+			Feature: "GPU capture",
+			Cause:   "CUPTI " + l.Version().String() + " at " + l.Path() + " cannot use the driver (" + err.Error() + ")",
+			Remedy:  "check that nvidia-smi shows a GPU, and that the driver is no older than CUPTI",
+		}
+	}
+	return err
+}
+
+// GraphNodes reports whether graphs are traced node by node. They are if that was
+// asked for, and also if CUDA had started before the source: CUPTI crashes when
+// it traces, as a whole, a graph that was instantiated earlier.
+func (s *Source) GraphNodes() bool { return s.graphNodes }
+
+// SetCapture implements [activity.Capturer].
+func (s *Source) SetCapture(on bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped {
+		return ErrClosed
+	}
+	return s.buffers.lib.check("switching capture", capture.Switch(on))
+}
+
+// SetProfiler calls cuProfilerStart or cuProfilerStop, for the thread's context
+// or else for each active primary context. A driver without them gives
+// [ErrNotSupported].
+func (s *Source) SetProfiler(on bool) error { return cuda.SetProfiler(on) }
+
+// Push implements [activity.Capturer].
+func (s *Source) Push(scope uint64) error {
+	return s.buffers.lib.check("cuptiActivityPushExternalCorrelationId", capture.Push(scope))
+}
+
+// Pop implements [activity.Capturer].
+func (s *Source) Pop() error {
+	return s.buffers.lib.check("cuptiActivityPopExternalCorrelationId", capture.Pop())
+}
+
+// Flush implements [activity.Capturer].
+func (s *Source) Flush() error {
+	if s.closed {
+		return ErrClosed
+	}
+	return s.buffers.flushAll(false)
+}
+
+// Read implements [activity.Source].
+func (s *Source) Read(batch *activity.Batch) error {
+	if s.closed {
+		return ErrClosed
+	}
+	b := s.buffers
+	readErr := b.read(recordsPerRead, func(r Record) { s.translator.add(batch, r) })
+	var lost uint64
+	for kind := range ring.Kinds {
+		switch n := b.ring.TakeLost(kind); Kind(kind) {
+		case 0, KindKernel, KindSerialKernel, KindMemcpy, KindPeerMemcpy, KindMemset, KindGraph:
+			lost += n
+		}
+	}
+	dropped, droppedErr := b.takeDropped()
+	for _, c := range [...]activity.Count{{Reason: "ring_full", N: lost}, {Reason: "vendor", N: dropped}, {Reason: "unknown_kind", N: b.unknown}} {
+		if c.N > 0 {
+			batch.Lost = append(batch.Lost, c)
+		}
+	}
+	b.unknown = 0
+	return errors.Join(readErr, droppedErr)
+}
+
+// Stop implements [activity.Capturer]. Work that is still running gets records
+// with zero times.
+func (s *Source) Stop() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped {
+		return nil
+	}
+	s.stopped = true
+	capture.End()
+	return s.buffers.flushAll(true)
+}
+
+// Close implements [activity.Source]. Closing twice is harmless.
+func (s *Source) Close() error {
+	if s.closed {
+		return nil
+	}
+	s.closed = true
+	return errors.Join(s.Stop(), s.buffers.close())
+}

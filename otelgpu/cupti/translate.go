@@ -1,0 +1,124 @@
+package cupti
+
+import (
+	"strings"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/aging"
+	"github.com/otelgpu/opentelemetry-gpu/internal/cuda"
+)
+
+// A translator turns CUPTI's records into vendor-neutral ones.
+//
+// A thread's records arrive in order: the external id, the work, then the API
+// call. So an id waits here for its call, which is nearly always the next.
+type translator struct {
+	newest  uint64 // the greatest correlation id so far, widened
+	last    ExternalCorrelation
+	waiting aging.Map[CorrelationID, uint64]
+}
+
+func newTranslator() *translator {
+	t := &translator{}
+	t.waiting.Limit = 1 << 15
+	return t
+}
+
+// widen undoes the wrap of CUPTI's 32-bit ids, which a busy service reaches in
+// hours. Zero stays zero: it means that there was no call.
+func (t *translator) widen(id CorrelationID) uint64 {
+	if id == 0 {
+		return 0
+	}
+	wide := t.newest + uint64(int32(uint32(id)-uint32(t.newest)))
+	if int64(wide) <= 0 {
+		wide = uint64(id)
+	}
+	t.newest = max(t.newest, wide)
+	return wide
+}
+
+func (t *translator) add(b *activity.Batch, record Record) {
+	switch r := record.(type) {
+	case *ExternalCorrelation:
+		if r.Stack == ExternalScope {
+			if t.last.ID != 0 {
+				t.waiting.Put(t.last.Correlation, t.last.ID)
+			}
+			t.last = *r
+		}
+	case *API:
+		t.addCall(b, r)
+	case *Kernel:
+		out := t.addWork(b, activity.Kernel, &r.Work, 0)
+		out.Name, out.Grid, out.Block = r.Name, r.Grid, r.Block
+		out.Registers, out.SharedMemory = r.Registers, r.StaticSharedMemory+r.DynamicSharedMemory
+	case *Memcpy:
+		t.addWork(b, activity.Memcpy, &r.Work, r.Bytes).Direction = r.Copy.direction()
+	case *PeerMemcpy:
+		t.addWork(b, activity.Memcpy, &r.Work, r.Bytes).Direction = activity.PeerToPeer
+	case *Memset:
+		t.addWork(b, activity.Memset, &r.Work, r.Bytes)
+	case *Graph:
+		t.addWork(b, activity.Graph, &r.Work, 0)
+	case *Memory:
+		if r.Memory == MemoryDevice || r.Memory == MemoryArray || r.Memory == MemoryDeviceStatic {
+			b.Allocations = append(b.Allocations, activity.Allocation{
+				Device: uint32(r.Device), Address: r.Address, Bytes: r.Bytes, Time: r.Time, Freed: r.Operation == MemoryReleased,
+			})
+		}
+	case *Device:
+		if r.Visible {
+			b.Devices = append(b.Devices, r.describe())
+		}
+	}
+}
+
+func (t *translator) addCall(b *activity.Batch, call *API) {
+	var scope uint64
+	if t.last.ID != 0 && t.last.Correlation == call.Correlation {
+		scope, t.last.ID = t.last.ID, 0
+	} else {
+		scope, _ = t.waiting.Take(call.Correlation)
+	}
+	// Before CUPTI 12.6 every driver call is recorded, not just the launches.
+	graph := strings.Contains(call.Name, "GraphLaunch")
+	if graph || strings.Contains(call.Name, "Launch") || strings.Contains(call.Name, "Memcpy") || strings.Contains(call.Name, "Memset") {
+		b.Launches = append(b.Launches, activity.Launch{
+			Correlation: t.widen(call.Correlation), Scope: scope, Time: call.Start, Thread: call.Thread,
+			Many: graph || strings.Contains(call.Name, "Batch"),
+		})
+	}
+}
+
+func (t *translator) addWork(b *activity.Batch, kind activity.Kind, w *Work, bytes uint64) *activity.Record {
+	b.Records = append(b.Records, activity.Record{
+		Kind: kind, Device: uint32(w.Device), Stream: uint64(w.Stream), Correlation: t.widen(w.Correlation),
+		Start: w.Start, End: w.End, Bytes: bytes, Graph: uint64(w.Graph), Node: w.GraphNode,
+	})
+	return &b.Records[len(b.Records)-1]
+}
+
+func (k CopyKind) direction() activity.Direction {
+	switch k {
+	case CopyHtoD, CopyHtoA:
+		return activity.HostToDevice
+	case CopyDtoH, CopyAtoH:
+		return activity.DeviceToHost
+	case CopyDtoD, CopyAtoA, CopyAtoD, CopyDtoA:
+		return activity.DeviceToDevice
+	case CopyHtoH:
+		return activity.HostToHost
+	case CopyPtoP:
+		return activity.PeerToPeer
+	}
+	return 0
+}
+
+func (d *Device) describe() activity.Device {
+	id := "GPU-" + cuda.FormatUUID(d.UUID)
+	if d.MIG {
+		id = "MIG-" + cuda.FormatUUID(d.MIGUUID)
+	}
+	return activity.Device{Index: uint32(d.ID), ID: id, Vendor: "NVIDIA", Model: d.Name}
+}
