@@ -16,8 +16,6 @@ const (
 	maxText            = 256 // bytes of an operation or a device name
 	maxScopeAttributes = 16
 	maxReasons         = 64
-
-	unnamedOperation = "unnamed"
 )
 
 // A series gathers the increments of one counter between measurements, so that
@@ -134,7 +132,7 @@ func (m *meter) operation(s *activity.Scope) *operation {
 }
 
 func operationName(s *activity.Scope) attribute.KeyValue {
-	return semconv.Operation.String(clip.Text(cmp.Or(s.Operation, unnamedOperation), maxText))
+	return semconv.Operation.String(clip.Text(cmp.Or(s.Operation, semconv.UnnamedOperation), maxText))
 }
 
 func (b *Bridge) wallNow() time.Time { return time.Unix(0, b.now+b.timeline.offset(b.now)) }

@@ -12,6 +12,9 @@ const ScopeName = "github.com/otelgpu/opentelemetry-gpu"
 // SummaryName is the name of a summary span.
 const SummaryName = "gpu"
 
+// UnnamedOperation is the operation of a scope that was given none.
+const UnnamedOperation = "unnamed"
+
 // Attributes of every span.
 const (
 	SpanType         = attribute.Key("gpu.span.type")            // `summary`, `activity` or `rollup`.
@@ -73,6 +76,12 @@ const (
 	Reason       = attribute.Key("otelgpu.reason")        // Why; the values are listed below.
 	CaptureState = attribute.Key("otelgpu.capture.state") // `on` or `off`.
 	Overflow     = attribute.Key("otel.metric.overflow")  // True on the one series that sums all those past the cap.
+)
+
+// Attributes that a replay adds.
+const (
+	Replayed = attribute.Key("otelgpu.replayed") // True on the resource of all that comes from a recording.
+	StandIn  = attribute.Key("otelgpu.stand_in") // True on a span that stands in for one of the program's own.
 )
 
 // Values of gpu.span.type.

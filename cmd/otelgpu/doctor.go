@@ -1,0 +1,44 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/doctor"
+)
+
+func newDoctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor",
+		Short: "Say what works on this machine, what does not, and the remedy",
+		Long: `Doctor looks for the driver and CUPTI, traces a 1 ms kernel on each GPU, and
+connects to the OTLP endpoints. It fails if GPU work cannot be captured.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			captures := printFindings(cmd.OutOrStdout(), "FAIL", doctor.Capture())
+			printFindings(cmd.OutOrStdout(), "warn", doctor.Export(cmd.Context()))
+			if !captures {
+				return errors.New("GPU work cannot be captured here; otelgpu replay works all the same")
+			}
+			return nil
+		},
+	}
+}
+
+func printFindings(w io.Writer, failed string, findings []doctor.Finding) (allOK bool) {
+	allOK = true
+	for _, f := range findings {
+		status := "ok"
+		if !f.OK {
+			status, allOK = failed, false
+		}
+		fmt.Fprintf(w, "%-5s %-8s %s\n", status, f.Subject, f.Text)
+		if f.Remedy != "" {
+			fmt.Fprintf(w, "%14s Remedy: %s\n", "", f.Remedy)
+		}
+	}
+	return allOK
+}

@@ -1,0 +1,132 @@
+package direct
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
+	"github.com/otelgpu/opentelemetry-gpu/internal/otlpjson"
+)
+
+// A Destination takes OTLP requests.
+type Destination interface {
+	Traces(context.Context, *tracepb.ResourceSpans) error
+	Metrics(context.Context, *metricdata.ResourceMetrics) error
+}
+
+// Discard is the destination that takes everything and keeps nothing.
+type Discard struct{}
+
+func (Discard) Traces(context.Context, *tracepb.ResourceSpans) error       { return nil }
+func (Discard) Metrics(context.Context, *metricdata.ResourceMetrics) error { return nil }
+
+// Lines writes each request as a line of OTLP JSON.
+type Lines struct{ To io.Writer }
+
+func (l Lines) Traces(_ context.Context, spans *tracepb.ResourceSpans) error {
+	return l.write(&tracepb.TracesData{ResourceSpans: []*tracepb.ResourceSpans{spans}})
+}
+
+func (l Lines) Metrics(_ context.Context, metrics *metricdata.ResourceMetrics) error {
+	return l.write(&metricspb.MetricsData{ResourceMetrics: []*metricspb.ResourceMetrics{metricsMessage(metrics)}})
+}
+
+func (l Lines) write(message proto.Message) error {
+	line, err := otlpjson.Marshal(message)
+	if err == nil {
+		_, err = l.To.Write(line)
+	}
+	return err
+}
+
+// Network sends requests where the OTEL_* variables say.
+type Network struct {
+	warn                        func(error)
+	tracesTarget, metricsTarget exporters.Target
+	traces                      otlptrace.Client   // nil if off
+	metrics                     sdkmetric.Exporter // nil if off
+	noMetrics                   bool               // the endpoint takes none
+}
+
+// Dial sets up the exporters without waiting for the collector. warn hears of
+// trouble that does not stop the export.
+func Dial(ctx context.Context, warn func(error)) (n *Network, err error) {
+	n = &Network{warn: warn}
+	if n.tracesTarget, err = exporters.Traces.Target(); err != nil {
+		return nil, err
+	}
+	if n.metricsTarget, err = exporters.Metrics.Target(); err != nil {
+		return nil, err
+	}
+	if !n.tracesTarget.Off {
+		n.traces = n.tracesTarget.TraceClient()
+		if err := n.traces.Start(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if !n.metricsTarget.Off {
+		if n.metrics, err = n.metricsTarget.MetricExporter(ctx); err != nil {
+			n.metrics = nil
+			return nil, errors.Join(err, n.Close(ctx))
+		}
+	}
+	return n, nil
+}
+
+func (n *Network) String() string {
+	if n.traces == nil {
+		return "nowhere: the export of traces is off"
+	}
+	return n.tracesTarget.String()
+}
+
+func (n *Network) Traces(ctx context.Context, spans *tracepb.ResourceSpans) error {
+	if n.traces == nil {
+		return nil
+	}
+	return explain("spans", n.tracesTarget, n.traces.UploadTraces(ctx, []*tracepb.ResourceSpans{spans}))
+}
+
+func (n *Network) Metrics(ctx context.Context, metrics *metricdata.ResourceMetrics) error {
+	if n.metrics == nil || n.noMetrics {
+		return nil
+	}
+	err := n.metrics.Export(ctx, metrics)
+	// Jaeger and Tempo take traces alone. The HTTP exporter has no typed error.
+	if err != nil && (status.Code(err) == codes.Unimplemented || strings.Contains(err.Error(), "404 Not Found")) {
+		n.noMetrics = true
+		n.warn(fmt.Errorf("%v takes no metrics, so only spans are sent", n.metricsTarget))
+		return nil
+	}
+	return explain("metrics", n.metricsTarget, err)
+}
+
+func explain(what string, target exporters.Target, err error) error {
+	if err == nil || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return fmt.Errorf("sending %s to %v: %w; check OTEL_EXPORTER_OTLP_ENDPOINT and OTEL_EXPORTER_OTLP_PROTOCOL", what, target, err)
+}
+
+// Close closes the connections.
+func (n *Network) Close(ctx context.Context) (err error) {
+	if n.traces != nil {
+		err = n.traces.Stop(ctx)
+	}
+	if n.metrics != nil {
+		err = errors.Join(err, n.metrics.Shutdown(ctx))
+	}
+	return err
+}

@@ -1,0 +1,139 @@
+// Package direct is the commands' sink. It builds OTLP itself, where the SDK
+// would choose ids and stamp metrics with the present.
+package direct
+
+import (
+	"context"
+	"encoding/binary"
+	"math/rand/v2"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/sdk/resource"
+	"go.opentelemetry.io/otel/trace"
+	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
+)
+
+const (
+	// maxRequest stays well under the 4 MiB past which gRPC loses a request whole.
+	maxRequest = 1 << 20
+
+	// metricsEvery is on the measurements' own clock.
+	metricsEvery = 10 * time.Second
+)
+
+// A Sink exports the spans and metrics of one process. It waits for its
+// destination, and after the first error exports no more.
+type Sink struct {
+	ctx      context.Context
+	to       Destination
+	resource *resource.Resource
+	err      error
+
+	spans     []*tracepb.Span
+	spanBytes int
+	exported  int
+	totals    totals
+}
+
+// NewSink returns a sink whose exports ctx bounds.
+func NewSink(ctx context.Context, to Destination, res *resource.Resource) *Sink {
+	return &Sink{ctx: ctx, to: to, resource: res}
+}
+
+// Spans implements [bridge.Sink].
+func (s *Sink) Spans(tree *bridge.Tree) bool {
+	traceID, hostID := tree.Host.TraceID(), tree.Host.SpanID()
+	summary := newSpan(&tree.Summary, traceID[:], hostID[:], tree.Host.TraceState().String())
+	if tree.Root {
+		if tree.Host.IsValid() {
+			summary.Links = []*tracepb.Span_Link{{TraceId: summary.TraceId, SpanId: hostID[:], TraceState: summary.TraceState}}
+			summary.TraceId = append(randomID(), traceID[8:]...) // samplers decide by the low half
+		} else {
+			summary.TraceId = append(randomID(), randomID()...)
+		}
+		summary.ParentSpanId, summary.TraceState = nil, ""
+	}
+	s.add(summary)
+	for child := range tree.Children() {
+		s.add(newSpan(child, summary.TraceId, summary.SpanId, summary.TraceState))
+	}
+	return true
+}
+
+// StandIn exports a stand-in for a host span, whose times are Unix times.
+func (s *Sink) StandIn(host activity.HostSpan) {
+	span := newSpan(&bridge.Span{
+		Name: host.Name, Start: time.Unix(0, host.Start), End: time.Unix(0, host.End),
+		Attributes: []attribute.KeyValue{semconv.StandIn.Bool(true)},
+	}, host.Span.TraceID[:], nil, "")
+	span.SpanId = host.Span.SpanID[:]
+	span.Kind = tracepb.Span_SpanKind(trace.ValidateSpanKind(trace.SpanKind(host.Kind)))
+	if host.Parent != [8]byte{} {
+		span.ParentSpanId = host.Parent[:]
+	}
+	s.add(span)
+}
+
+func newSpan(span *bridge.Span, traceID, parentID []byte, state string) *tracepb.Span {
+	return &tracepb.Span{
+		TraceId: traceID, SpanId: randomID(), ParentSpanId: parentID, TraceState: state,
+		Flags: uint32(trace.FlagsSampled), Name: span.Name, Kind: tracepb.Span_SPAN_KIND_INTERNAL,
+		StartTimeUnixNano: uint64(span.Start.UnixNano()), EndTimeUnixNano: uint64(span.End.UnixNano()),
+		Attributes: keyValues(span.Attributes),
+	}
+}
+
+func randomID() []byte { return binary.BigEndian.AppendUint64(nil, rand.Uint64()|1) }
+
+func (s *Sink) add(span *tracepb.Span) {
+	size := proto.Size(span)
+	if s.spanBytes+size > maxRequest {
+		s.exportSpans()
+	}
+	s.spans, s.spanBytes = append(s.spans, span), s.spanBytes+size
+}
+
+func (s *Sink) exportSpans() {
+	if len(s.spans) > 0 && s.err == nil {
+		s.err = s.to.Traces(s.ctx, &tracepb.ResourceSpans{
+			Resource:   resourceMessage(s.resource),
+			ScopeSpans: []*tracepb.ScopeSpans{{Scope: &commonpb.InstrumentationScope{Name: semconv.ScopeName}, Spans: s.spans}},
+		})
+		s.exported += len(s.spans)
+	}
+	s.spans, s.spanBytes = nil, 0
+}
+
+// Measure implements [bridge.Sink].
+func (s *Sink) Measure(m bridge.Measurement) {
+	if m.Time.After(s.totals.now) && s.totals.now.Sub(s.totals.exportedAt) >= metricsEvery {
+		s.exportMetrics()
+	}
+	s.totals.add(m)
+}
+
+func (s *Sink) exportMetrics() {
+	for request := range s.totals.requests(s.resource) {
+		if s.err == nil {
+			s.err = s.to.Metrics(s.ctx, request)
+		}
+	}
+	s.totals.exportedAt = s.totals.now
+}
+
+// Err returns the first error of an export.
+func (s *Sink) Err() error { return s.err }
+
+// Close exports what is left, and returns how many spans were exported in all.
+func (s *Sink) Close() (spans int, err error) {
+	s.exportSpans()
+	s.exportMetrics()
+	return s.exported, s.err
+}

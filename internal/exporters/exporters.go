@@ -1,0 +1,98 @@
+// Package exporters picks OTLP exporters by the standard OTEL_* variables. The
+// exporters read endpoints, headers, TLS files and time-outs themselves.
+package exporters
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+
+	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+)
+
+// A Signal is the part of a variable's name that says what it applies to.
+type Signal string
+
+// The signals.
+const (
+	Traces  Signal = "TRACES"
+	Metrics Signal = "METRICS"
+)
+
+func env(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+
+func (s Signal) setting(name string) string {
+	return cmp.Or(env("OTEL_EXPORTER_OTLP_"+string(s)+"_"+name), env("OTEL_EXPORTER_OTLP_"+name))
+}
+
+// Configured reports whether any endpoint is set.
+func Configured() bool { return Traces.setting("ENDPOINT") != "" || Metrics.setting("ENDPOINT") != "" }
+
+// A Target says where a signal goes.
+type Target struct {
+	Off      bool
+	Protocol string
+	URL      *url.URL
+
+	// The exporters would use TLS for the default endpoint, where the
+	// specification has plain HTTP.
+	insecure bool
+}
+
+// Target reads and checks the variables of s.
+func (s Signal) Target() (t Target, err error) {
+	variable := "OTEL_" + string(s) + "_EXPORTER"
+	switch exporter := strings.ToLower(env(variable)); {
+	case exporter == "none", strings.EqualFold(env("OTEL_SDK_DISABLED"), "true"):
+		return Target{Off: true}, nil
+	case exporter != "" && exporter != "otlp":
+		return t, fmt.Errorf("%s=%q: use otlp or none", variable, exporter)
+	}
+	endpoint := s.setting("ENDPOINT")
+	t.insecure = endpoint == "" && s.setting("CERTIFICATE") == "" && s.setting("INSECURE") == ""
+	switch t.Protocol = cmp.Or(s.setting("PROTOCOL"), "grpc"); t.Protocol {
+	case "grpc":
+		endpoint = cmp.Or(endpoint, "http://localhost:4317")
+	case "http/protobuf":
+		endpoint = cmp.Or(endpoint, "http://localhost:4318")
+	default:
+		return t, fmt.Errorf("the OTLP protocol is %q: use grpc or http/protobuf", t.Protocol)
+	}
+	if t.URL, err = url.Parse(endpoint); err != nil || t.URL.Host == "" && t.URL.Scheme != "unix" {
+		return t, fmt.Errorf("the OTLP endpoint for %s is no URL such as http://localhost:4317", strings.ToLower(string(s)))
+	}
+	return t, nil
+}
+
+func (t Target) String() string { return fmt.Sprintf("%s (%s)", t.URL.Redacted(), t.Protocol) }
+
+func optionIf[T any](wanted bool, option T) []T {
+	if wanted {
+		return []T{option}
+	}
+	return nil
+}
+
+// TraceClient returns a client that is not yet started. t must not be off.
+func (t Target) TraceClient() otlptrace.Client {
+	if t.Protocol == "grpc" {
+		return otlptracegrpc.NewClient(optionIf(t.insecure, otlptracegrpc.WithInsecure())...)
+	}
+	return otlptracehttp.NewClient(optionIf(t.insecure, otlptracehttp.WithInsecure())...)
+}
+
+// MetricExporter returns an exporter. t must not be off.
+func (t Target) MetricExporter(ctx context.Context) (sdkmetric.Exporter, error) {
+	if t.Protocol == "grpc" {
+		return otlpmetricgrpc.New(ctx, optionIf(t.insecure, otlpmetricgrpc.WithInsecure())...)
+	}
+	return otlpmetrichttp.New(ctx, optionIf(t.insecure, otlpmetrichttp.WithInsecure())...)
+}

@@ -1,0 +1,81 @@
+package recording
+
+import (
+	"bytes"
+	"compress/flate"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+)
+
+// A Writer writes each batch through at once, so that a crash loses little.
+// After an error it writes no more.
+type Writer struct {
+	out    io.WriteCloser
+	codec  codec
+	packer *flate.Writer
+	frame  bytes.Buffer
+	idle   int64 // the time of the last empty batch since one was written
+	err    error
+}
+
+// NewWriter starts a recording in out, which it owns from now on.
+func NewWriter(out io.WriteCloser) (*Writer, error) {
+	if _, err := out.Write(binary.LittleEndian.AppendUint16([]byte(magic), version)); err != nil {
+		return nil, errors.Join(err, out.Close())
+	}
+	packer, err := flate.NewWriter(nil, flate.BestSpeed)
+	return &Writer{out: out, codec: codec{index: map[string]uint64{}}, packer: packer}, err
+}
+
+// Write adds a batch. Of a run of empty ones it keeps the last, whose time is
+// enough to close the same windows in a replay.
+func (w *Writer) Write(b *activity.Batch) error {
+	if b.Len() == 0 {
+		w.idle = b.Time
+		return w.err
+	}
+	w.writeIdle()
+	w.writeFrame(b)
+	return w.err
+}
+
+func (w *Writer) writeIdle() {
+	if w.idle != 0 {
+		w.writeFrame(&activity.Batch{Time: w.idle})
+		w.idle = 0
+	}
+}
+
+func (w *Writer) writeFrame(b *activity.Batch) {
+	if w.err != nil {
+		return
+	}
+	w.codec.buf = w.codec.buf[:0]
+	if w.codec.batch(b); len(w.codec.buf) > maxFrame/2 {
+		w.codec.fail("a batch is too large")
+	}
+	w.frame.Reset()
+	w.frame.Write(make([]byte, frameHeaderSize))
+	w.packer.Reset(&w.frame)
+	_, err := w.packer.Write(w.codec.buf)
+	if w.err = errors.Join(w.codec.err, err, w.packer.Close()); w.err != nil {
+		return
+	}
+	frame := w.frame.Bytes()
+	binary.LittleEndian.PutUint32(frame, uint32(len(frame)-frameHeaderSize))
+	binary.LittleEndian.PutUint32(frame[4:], crc32.ChecksumIEEE(frame[frameHeaderSize:]))
+	_, w.err = w.out.Write(frame)
+}
+
+// Close marks the recording as whole and closes it. It returns the first error
+// of any write.
+func (w *Writer) Close() error {
+	if w.writeIdle(); w.err == nil {
+		_, w.err = w.out.Write([]byte(endMark))
+	}
+	return errors.Join(w.err, w.out.Close())
+}

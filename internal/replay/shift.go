@@ -1,0 +1,76 @@
+package replay
+
+import (
+	"crypto/rand"
+	"crypto/subtle"
+	"time"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/recording"
+)
+
+// A Shift moves recordings in time and gives their spans other ids. The zero
+// value changes nothing.
+type Shift struct {
+	by   int64
+	mask [24]byte
+}
+
+// ToNow returns the shift that makes the last of the recordings end now, with
+// fresh ids. Traces that span several recordings stay whole.
+func ToNow(paths []string) (Shift, error) {
+	var end int64
+	for _, path := range paths {
+		reader, err := recording.Open(path)
+		if err != nil {
+			return Shift{}, err
+		}
+		var batch activity.Batch
+		for offset := int64(0); reader.Read(&batch) == nil; batch.Reset() {
+			offset = lastOffset(batch.Clocks, offset)
+			end = max(end, batch.Time+offset)
+		}
+		_ = reader.Close() // it was only read
+	}
+	s := Shift{by: time.Now().UnixNano() - end}
+	_, _ = rand.Read(s.mask[:])
+	return s, nil
+}
+
+// lastOffset returns what the wall clock is ahead of the timeline after clocks.
+func lastOffset(clocks []activity.Clock, before int64) int64 {
+	if n := len(clocks); n > 0 {
+		return clocks[n-1].Unix - clocks[n-1].Time
+	}
+	return before
+}
+
+// start gives a recording's first batch the calibration that having none implies,
+// since calibrations are what a shift changes.
+func (s Shift) start(first *activity.Batch) {
+	if len(first.Clocks) == 0 {
+		first.Clocks = append(first.Clocks, activity.Clock{})
+	}
+}
+
+func (s Shift) apply(b *activity.Batch) {
+	for i := range b.Clocks {
+		b.Clocks[i].Unix += s.by
+	}
+	for i := range b.Scopes {
+		s.rename(&b.Scopes[i].Span)
+	}
+	for i := range b.HostSpans {
+		host := &b.HostSpans[i]
+		if s.rename(&host.Span); host.Parent != [8]byte{} {
+			subtle.XORBytes(host.Parent[:], host.Parent[:], s.mask[16:])
+		}
+	}
+}
+
+func (s Shift) rename(span *activity.SpanContext) {
+	if span.Valid() {
+		subtle.XORBytes(span.TraceID[:], span.TraceID[:], s.mask[:16])
+		subtle.XORBytes(span.SpanID[:], span.SpanID[:], s.mask[16:])
+	}
+}

@@ -1,0 +1,51 @@
+// Package settings ties each setting to a flag and to an OTELGPU_* variable, so
+// that the SDK and the commands read them alike.
+package settings
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/otelgpu/opentelemetry-gpu/bridge"
+)
+
+// Bridge defines the flags of c, whose values are the defaults.
+func Bridge(flags *flag.FlagSet, c *bridge.Config) {
+	flags.Func("detail", "which spans a summary gets: summary, top or all (default top)",
+		func(text string) error { return c.Detail.UnmarshalText([]byte(strings.ToLower(text))) })
+	flags.DurationVar(&c.Window, "window", c.Window, "the longest that a summary collects records (default 3s)")
+	flags.IntVar(&c.SpansPerSummary, "spans-per-summary", c.SpansPerSummary, "spans in a summary with its children (default 64)")
+	flags.IntVar(&c.SpansPerTrace, "spans-per-trace", c.SpansPerTrace, "GPU spans in a trace (default 1000)")
+	flags.IntVar(&c.MaxSeries, "max-series", c.MaxSeries, "series of a metric by kernel or by operation (default 1000)")
+	flags.BoolVar(&c.Unscoped, "unscoped", c.Unscoped, "give root traces to work outside any span")
+}
+
+// FromEnvironment sets each flag whose variable is not empty: --max-series from
+// OTELGPU_MAX_SERIES, and so on. It passes over those for which given says true.
+func FromEnvironment(flags *flag.FlagSet, given func(name string) bool) (err error) {
+	flags.VisitAll(func(f *flag.Flag) {
+		variable := "OTELGPU_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		text := strings.TrimSpace(os.Getenv(variable))
+		if text == "" || err != nil || given != nil && given(f.Name) {
+			return
+		}
+		if cause := f.Value.Set(text); cause != nil {
+			err = fmt.Errorf("%s=%q: %w", variable, text, explain(f, cause))
+		}
+	})
+	return err
+}
+
+// explain replaces package flag's bare "parse error".
+func explain(f *flag.Flag, cause error) error {
+	if _, standard := f.Value.(flag.Getter); !standard {
+		return cause
+	}
+	wanted := map[string]string{"": "true or false", "int": "a whole number", "float": "a number", "duration": "a duration such as 3s"}
+	if kind, _ := flag.UnquoteUsage(f); wanted[kind] != "" {
+		return fmt.Errorf("want %s", wanted[kind])
+	}
+	return cause
+}

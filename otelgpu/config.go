@@ -1,0 +1,173 @@
+package otelgpu
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/settings"
+)
+
+// A Mode says when the GPU is being traced.
+type Mode uint8
+
+const (
+	// ModeAlways traces all the time.
+	ModeAlways Mode = iota
+	// ModeSampled traces while a scope of a sampled span is open, up to the
+	// share of the time that [WithSampledShare] sets.
+	ModeSampled
+	// ModeRegion traces while a [Region] is open.
+	ModeRegion
+)
+
+var modeNames = []string{"always", "sampled", "region"}
+
+// Detail says which spans a summary gets.
+type Detail = bridge.Detail
+
+// The levels of detail: the longest activities and rollups of the rest, the
+// summary alone, or every record.
+const (
+	DetailTop     = bridge.DetailTop
+	DetailSummary = bridge.DetailSummary
+	DetailAll     = bridge.DetailAll
+)
+
+const defaultSpansPerSecond = 5000
+
+type config struct {
+	tracerProvider trace.TracerProvider
+	meterProvider  metric.MeterProvider
+	source         activity.Capturer
+	bridge         bridge.Config
+	mode           Mode
+	share          float64
+	graphNodes     bool
+	maxThreads     int
+	ringSize       int
+	record         string
+}
+
+// newConfig layers the options over the environment over the defaults.
+func newConfig(options []Option) (config, error) {
+	c := config{share: 0.1, maxThreads: 512}
+	flags := flag.NewFlagSet("otelgpu", flag.ContinueOnError)
+	settings.Bridge(flags, &c.bridge)
+	flags.Func("mode", "", func(text string) error {
+		i := slices.Index(modeNames, strings.ToLower(text))
+		if i < 0 {
+			return fmt.Errorf("unknown mode %q: use always, sampled or region", text)
+		}
+		c.mode = Mode(i)
+		return nil
+	})
+	flags.Float64Var(&c.share, "sampled-share", c.share, "")
+	flags.BoolVar(&c.graphNodes, "graph-nodes", false, "")
+	flags.IntVar(&c.maxThreads, "max-threads", c.maxThreads, "")
+	flags.IntVar(&c.bridge.SpansPerSecond, "spans-per-second", 0, "")
+	flags.IntVar(&c.ringSize, "ring-size", 0, "")
+	flags.StringVar(&c.record, "record", "", "")
+	if err := settings.FromEnvironment(flags, nil); err != nil {
+		return c, err
+	}
+	for _, option := range options {
+		option.apply(&c)
+	}
+	if c.bridge.SpansPerSecond == 0 && c.bridge.Detail != DetailAll {
+		c.bridge.SpansPerSecond = defaultSpansPerSecond
+	}
+	switch {
+	case int(c.mode) >= len(modeNames):
+		return c, fmt.Errorf("unknown mode %d", c.mode)
+	case !(c.share > 0 && c.share <= 1):
+		return c, fmt.Errorf("the sampled share is %v: it must be above 0 and at most 1", c.share)
+	case c.maxThreads < 1 || c.maxThreads > maxThreadsLimit:
+		return c, fmt.Errorf("the thread limit is %d: it must be from 1 to %d", c.maxThreads, maxThreadsLimit)
+	}
+	return c, c.bridge.Validate()
+}
+
+// maxThreadsLimit stays clear of the 10,000 threads at which Go ends a program.
+const maxThreadsLimit = 8192
+
+// An Option sets up [Start]. Options override the OTELGPU_* variables.
+type Option interface{ apply(*config) }
+
+type option func(*config)
+
+func (o option) apply(c *config) { o(c) }
+
+// WithTracerProvider sets where spans go. The default is the global provider.
+func WithTracerProvider(p trace.TracerProvider) Option {
+	return option(func(c *config) { c.tracerProvider = p })
+}
+
+// WithMeterProvider sets where metrics go. The default is the global provider.
+func WithMeterProvider(p metric.MeterProvider) Option {
+	return option(func(c *config) { c.meterProvider = p })
+}
+
+// WithSource replaces the GPU, as with cupti.NewTestSource. The session closes it.
+func WithSource(source activity.Capturer) Option {
+	return option(func(c *config) { c.source = source })
+}
+
+// WithMode sets when the GPU is traced. The default is [ModeAlways].
+func WithMode(mode Mode) Option { return option(func(c *config) { c.mode = mode }) }
+
+// WithSampledShare bounds the share of the time that [ModeSampled] traces, over
+// the long run. The default is 0.1.
+func WithSampledShare(share float64) Option { return option(func(c *config) { c.share = share }) }
+
+// WithGraphNodes traces each node of a CUDA graph, which slows its launches. The
+// default is one span a launch. This cannot change after Start.
+func WithGraphNodes(on bool) Option { return option(func(c *config) { c.graphNodes = on }) }
+
+// WithMaxThreads bounds the OS threads that scopes pin at once. Past it, work
+// runs unscoped and is counted. The default is 512.
+func WithMaxThreads(n int) Option { return option(func(c *config) { c.maxThreads = n }) }
+
+// WithRingSize sets the bytes for records that wait to be read. The default is 32 MiB.
+func WithRingSize(bytes int) Option { return option(func(c *config) { c.ringSize = bytes }) }
+
+// WithRecording also writes all that is captured to a file, for otelgpu replay.
+// It replaces a file that is there.
+func WithRecording(path string) Option { return option(func(c *config) { c.record = path }) }
+
+// WithDetail sets which spans a summary gets. The default is [DetailTop].
+func WithDetail(detail Detail) Option { return option(func(c *config) { c.bridge.Detail = detail }) }
+
+// WithWindow sets the longest that a summary collects records. The default is 3 s.
+func WithWindow(window time.Duration) Option {
+	return option(func(c *config) { c.bridge.Window = window })
+}
+
+// WithSpansPerSummary bounds a summary with its children. The default is 64.
+func WithSpansPerSummary(n int) Option {
+	return option(func(c *config) { c.bridge.SpansPerSummary = n })
+}
+
+// WithSpansPerTrace bounds the GPU spans in a trace. The default is 1,000.
+func WithSpansPerTrace(n int) Option { return option(func(c *config) { c.bridge.SpansPerTrace = n }) }
+
+// WithSpansPerSecond sets the rate past which detail degrades toward summaries;
+// a negative one means no limit. The default is 5,000, and none with [DetailAll].
+func WithSpansPerSecond(n int) Option {
+	return option(func(c *config) { c.bridge.SpansPerSecond = n })
+}
+
+// WithMaxSeries bounds the series of each metric by kernel or by operation. The
+// default is 1,000.
+func WithMaxSeries(n int) Option { return option(func(c *config) { c.bridge.MaxSeries = n }) }
+
+// WithUnscoped gives periodic root traces to work outside any span. By default
+// such work shows in metrics alone.
+func WithUnscoped(on bool) Option { return option(func(c *config) { c.bridge.Unscoped = on }) }

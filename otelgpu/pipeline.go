@@ -1,0 +1,165 @@
+package otelgpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge"
+)
+
+const (
+	readEvery  = 50 * time.Millisecond
+	flushEvery = 4  // reads
+	sweepEvery = 20 // reads
+
+	// maxReads ends a round that a source which never runs dry would prolong.
+	maxReads = 256
+
+	// A smaller change of the wall clock's offset is noise in reading it.
+	clockStep = int64(100 * time.Microsecond)
+)
+
+// A pipeline moves batches from the source to the bridge, on a goroutine of its
+// own. No launching thread ever waits for it.
+type pipeline struct {
+	source   activity.Capturer
+	tracker  *tracker
+	faults   *faults
+	bridge   *bridge.Bridge
+	sink     *providerSink
+	recorder *recorder // nil if there is no recording
+	batch    activity.Batch
+	offset   int64 // of the wall clock, as last reported
+
+	flushes  chan chan struct{}
+	stopping chan struct{}
+	stopOnce sync.Once
+	done     chan struct{}
+	err      error // set before done is closed
+}
+
+func startPipeline(c config, t *tracker, faults *faults) (p *pipeline, err error) {
+	p = &pipeline{
+		source: c.source, tracker: t, faults: faults,
+		flushes: make(chan chan struct{}), stopping: make(chan struct{}), done: make(chan struct{}),
+	}
+	if p.sink, err = newProviderSink(c); err != nil {
+		return nil, err
+	}
+	if p.bridge, err = bridge.New(p.sink, c.bridge); err != nil {
+		return nil, err
+	}
+	if c.record != "" {
+		if p.recorder, err = newRecorder(c.record); err != nil {
+			return nil, fmt.Errorf("starting the recording: %w", err)
+		}
+	}
+	go p.sink.run()
+	go p.run()
+	return p, nil
+}
+
+func (p *pipeline) run() {
+	defer close(p.done)
+	ticker := time.NewTicker(readEvery)
+	defer ticker.Stop()
+	for ticks := 1; ; {
+		select {
+		case <-ticker.C:
+			if ticks++; ticks%sweepEvery == 0 {
+				p.tracker.sweep()
+			}
+			p.round(ticks%flushEvery == 0)
+		case flushed := <-p.flushes:
+			p.round(true)
+			p.bridge.Flush()
+			p.sink.notify(flushed)
+		case <-p.stopping:
+			p.err = p.finish()
+			return
+		}
+	}
+}
+
+// round reads the source until it is dry.
+func (p *pipeline) round(flush bool) {
+	if flush {
+		p.faults.report("flushing the GPU's records", p.source.Flush())
+	}
+	for range maxReads {
+		b := &p.batch
+		b.Reset()
+		p.faults.report("reading the GPU's records", p.source.Read(b))
+		dry := b.Len() == 0
+		// Scopes are taken second, so that they are known before their work.
+		spans := p.tracker.drain(b)
+		p.calibrate(b)
+		if p.recorder != nil {
+			p.faults.report("writing the recording, which stops here", p.recorder.write(b, spans, p.offset))
+		}
+		if p.bridge.Process(b); dry {
+			return
+		}
+	}
+}
+
+// calibrate notes a step of the wall clock, which the host's spans follow.
+func (p *pipeline) calibrate(b *activity.Batch) {
+	before, unix, after := activity.Now(), time.Now().UnixNano(), activity.Now()
+	if offset := unix - before; after-before < clockStep/2 && max(offset-p.offset, p.offset-offset) > clockStep {
+		if p.offset == 0 { // say what held until now, or the new offset would
+			b.Clocks = append(b.Clocks, activity.Clock{Time: before - 1, Unix: before - 1})
+		}
+		b.Clocks, p.offset = append(b.Clocks, activity.Clock{Time: before, Unix: unix}), offset
+	}
+}
+
+func (p *pipeline) finish() error {
+	p.tracker.stop()
+	err := errors.Join(p.source.Flush(), p.source.Stop())
+	p.round(false)
+	p.bridge.Close()
+	if p.recorder != nil {
+		err = errors.Join(err, p.recorder.close(p.offset))
+	}
+	err = errors.Join(err, p.source.Close())
+	p.sink.close()
+	if err != nil {
+		return fmt.Errorf("otelgpu: shutting down: %w", err)
+	}
+	return nil
+}
+
+func (p *pipeline) flush(ctx context.Context) error {
+	flushed := make(chan struct{})
+	for request := p.flushes; ; request = nil {
+		select {
+		case request <- flushed:
+		case <-flushed:
+			return nil
+		case <-p.done:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (p *pipeline) shutdown(ctx context.Context, grace <-chan time.Time) error {
+	p.stopOnce.Do(func() { close(p.stopping) })
+	select {
+	case <-p.done:
+		return p.err
+	case <-grace:
+	}
+	select {
+	case <-p.done:
+		return p.err
+	case <-ctx.Done():
+		return fmt.Errorf("otelgpu: shutting down with spans still to hand over: %w", ctx.Err())
+	}
+}

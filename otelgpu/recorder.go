@@ -1,0 +1,98 @@
+package otelgpu
+
+import (
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/recording"
+)
+
+const maxWatchedSpans = 1 << 14
+
+// A readableSpan is what the OpenTelemetry SDK's spans offer beyond the API.
+// For other spans, a replay makes stand-ins from the scopes.
+type readableSpan interface {
+	trace.Span
+	Name() string
+	Parent() trace.SpanContext
+	SpanKind() trace.SpanKind
+	StartTime() time.Time
+	EndTime() time.Time
+}
+
+// A recorder writes the recording, with a stand-in for each host span.
+type recorder struct {
+	writer   *recording.Writer
+	resource []activity.Attribute // until it is written
+	watched  map[trace.SpanID]readableSpan
+}
+
+func newRecorder(path string) (*recorder, error) {
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	writer, err := recording.NewWriter(file)
+	return &recorder{writer: writer, resource: processResource(), watched: map[trace.SpanID]readableSpan{}}, err
+}
+
+// processResource describes the process as the standard variables do. The API
+// gives no way to ask a provider for its resource.
+func processResource() []activity.Attribute {
+	resource := []activity.Attribute{
+		{Key: "service.name", Value: "unknown_service:" + filepath.Base(os.Args[0])},
+		{Key: "process.pid", Value: int64(os.Getpid())},
+	}
+	for pair := range strings.SplitSeq(os.Getenv("OTEL_RESOURCE_ATTRIBUTES"), ",") {
+		key, escaped, ok := strings.Cut(pair, "=")
+		if value, err := url.PathUnescape(strings.TrimSpace(escaped)); ok && err == nil {
+			resource = append(resource, activity.Attribute{Key: strings.TrimSpace(key), Value: value})
+		}
+	}
+	if name := os.Getenv("OTEL_SERVICE_NAME"); name != "" {
+		resource = append(resource, activity.Attribute{Key: "service.name", Value: name}) // the last one wins
+	}
+	return resource
+}
+
+// write records b, and the watched spans that have ended. offset is what the
+// wall clock is ahead of the timeline.
+func (r *recorder) write(b *activity.Batch, spans []trace.Span, offset int64) error {
+	for _, span := range spans {
+		if readable, ok := span.(readableSpan); ok && len(r.watched) < maxWatchedSpans {
+			r.watched[span.SpanContext().SpanID()] = readable
+		}
+	}
+	for id, span := range r.watched {
+		if end := span.EndTime(); !end.IsZero() {
+			b.HostSpans = append(b.HostSpans, standIn(span, end, offset))
+			delete(r.watched, id)
+		}
+	}
+	b.Resource, r.resource = append(b.Resource, r.resource...), nil
+	return r.writer.Write(b)
+}
+
+func standIn(span readableSpan, end time.Time, offset int64) activity.HostSpan {
+	start := span.StartTime().UnixNano() - offset
+	return activity.HostSpan{
+		Span: spanContext(span.SpanContext()), Parent: span.Parent().SpanID(), Name: span.Name(), Kind: uint8(span.SpanKind()),
+		Start: start, End: start + int64(end.Sub(span.StartTime())),
+	}
+}
+
+// close ends the spans that are still open, in the recording alone.
+func (r *recorder) close(offset int64) error {
+	b := activity.Batch{Time: activity.Now()}
+	for _, span := range r.watched {
+		b.HostSpans = append(b.HostSpans, standIn(span, time.Now(), offset))
+	}
+	_ = r.writer.Write(&b) // Close returns its error too
+	return r.writer.Close()
+}

@@ -1,0 +1,126 @@
+package otelgpu
+
+import (
+	"context"
+	"slices"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/attrs"
+)
+
+// labels name a scope's work in metrics. They pass down through contexts.
+type labels struct {
+	operation  string
+	attributes []activity.Attribute
+}
+
+// A ScopeOption labels a scope's metrics. Scopes that are opened with a context
+// derived from that scope's inherit its labels, on any goroutine.
+type ScopeOption interface{ label(*labels) }
+
+type operationOption string
+
+func (o operationOption) label(l *labels) { l.operation = string(o) }
+
+type attributesOption []activity.Attribute
+
+func (o attributesOption) label(l *labels) {
+	kept := slices.DeleteFunc(slices.Clone(l.attributes), func(old activity.Attribute) bool {
+		return slices.ContainsFunc(o, func(a activity.Attribute) bool { return a.Key == old.Key })
+	})
+	l.attributes = append(kept, o...)
+}
+
+// WithOperation sets gpu.operation. Use few distinct names. The default is "unnamed".
+func WithOperation(name string) ScopeOption { return operationOption(name) }
+
+// WithAttributes adds attributes, such as a model or a tenant, to the metrics by
+// operation. The first 16 of a scope count. Use few distinct values.
+func WithAttributes(attributes ...attribute.KeyValue) ScopeOption {
+	return attributesOption(attrs.FromOTel(attributes))
+}
+
+// A scope is also the context that carries it, which saves an allocation.
+type scope struct {
+	context.Context
+	labels
+	id uint64 // zero if it only carries labels
+
+	// The tracker's lock guards these.
+	thread   uint64
+	verdict  *verdict
+	released bool
+
+	unreported bool // the pipeline was not told of it
+}
+
+type scopeKey struct{}
+
+func (s *scope) Value(key any) any {
+	if key == (scopeKey{}) {
+		return s
+	}
+	return s.Context.Value(key)
+}
+
+func newScope(ctx context.Context, options []ScopeOption) *scope {
+	s := &scope{Context: ctx}
+	if outer, ok := ctx.Value(scopeKey{}).(*scope); ok {
+		s.labels = outer.labels
+	}
+	for _, option := range options {
+		option.label(&s.labels)
+	}
+	return s
+}
+
+// Do runs fn in a scope: the GPU work that fn launches on this goroutine lands
+// under ctx's span, even if it finishes after fn has returned. Scopes nest, and
+// the innermost wins. The goroutine stays on its OS thread meanwhile.
+//
+// Do always runs fn, also if ctx has ended, and returns its error. A panic
+// closes the scope and goes on.
+func (s *Session) Do(ctx context.Context, fn func(context.Context) error, options ...ScopeOption) error {
+	if s.inert() {
+		return fn(ctx)
+	}
+	scope := newScope(ctx, options)
+	if s.tracker.enter(scope) {
+		defer s.tracker.leave(scope, true)
+	}
+	return fn(scope)
+}
+
+// Bind opens a scope, as [Session.Do] does, that lasts until release is called.
+// Call release on the same goroutine; calling it again is harmless. On another
+// goroutine it ends the scope and reports an error, but cannot free the thread.
+func (s *Session) Bind(ctx context.Context, options ...ScopeOption) (_ context.Context, release func()) {
+	if s.inert() {
+		return ctx, func() {}
+	}
+	scope := newScope(ctx, options)
+	if !s.tracker.enter(scope) {
+		return scope, func() {}
+	}
+	return scope, func() { s.tracker.leave(scope, false) }
+}
+
+// Label returns a context whose later scopes inherit the options. It opens no
+// scope and pins no thread.
+func Label(ctx context.Context, options ...ScopeOption) context.Context {
+	s := newScope(ctx, options)
+	s.id = ScopeID(ctx)
+	return s
+}
+
+// ScopeID returns the external correlation id of ctx's scope, or zero if it has
+// none. While the scope is open, a thread that C code owns can launch for it by
+// pushing this id on CUPTI's stack CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM2.
+func ScopeID(ctx context.Context) uint64 {
+	if s, ok := ctx.Value(scopeKey{}).(*scope); ok {
+		return s.id
+	}
+	return 0
+}

@@ -1,0 +1,130 @@
+package otelgpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/otelgpu/cupti"
+)
+
+var (
+	// ErrNotSupported means that the build or the machine lacks what is needed,
+	// such as a GPU driver. The error is an [*UnsupportedError] or a cupti.Error.
+	ErrNotSupported = activity.ErrNotSupported
+
+	// ErrInUse means that something else in the process is tracing the GPU.
+	ErrInUse = activity.ErrInUse
+)
+
+// An UnsupportedError gives the cause and the remedy behind [ErrNotSupported].
+type UnsupportedError = activity.UnsupportedError
+
+const (
+	// Shutdown waits at least the first even if its context has ended, as a
+	// signal's has by then, and at most the second if it has no deadline.
+	shutdownGrace = time.Second
+	shutdownLimit = 20 * time.Second
+)
+
+// A Session traces the process's GPU work. It is safe for concurrent use. An
+// inert session, a nil one and one that is shut down run scopes and do no more.
+type Session struct {
+	tracker  *tracker // nil when inert
+	pipeline *pipeline
+}
+
+// Start begins tracing. Call it before the program's first CUDA call: after
+// that, graphs can be traced only node by node.
+//
+// The session is usable even when the error is not nil; it is then inert. The
+// context bounds Start alone, not the session.
+func Start(ctx context.Context, options ...Option) (*Session, error) {
+	s, err := start(ctx, options)
+	if err != nil {
+		return &Session{}, fmt.Errorf("otelgpu: %w", err)
+	}
+	return s, nil
+}
+
+func start(ctx context.Context, options []Option) (*Session, error) {
+	c, err := newConfig(options)
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if c.source == nil {
+		if c.source, err = openGPU(c); err != nil {
+			return nil, err
+		}
+	}
+	faults := &faults{}
+	t, err := newTracker(c, faults)
+	if err != nil {
+		return nil, errors.Join(err, c.source.Close())
+	}
+	p, err := startPipeline(c, t, faults)
+	if err != nil {
+		return nil, errors.Join(err, c.source.Close())
+	}
+	return &Session{tracker: t, pipeline: p}, nil
+}
+
+func openGPU(c config) (activity.Capturer, error) {
+	source, err := cupti.NewSource(cupti.SourceOptions{GraphNodes: c.graphNodes, Memory: c.mode == ModeAlways, RingSize: c.ringSize})
+	if err != nil {
+		return nil, err
+	}
+	if source.GraphNodes() && !c.graphNodes {
+		otel.Handle(errors.New("otelgpu: CUDA started before otelgpu did, so graphs are traced node by node, " +
+			"which slows them; call otelgpu.Start before the first CUDA call"))
+	}
+	return source, nil
+}
+
+func (s *Session) inert() bool { return s == nil || s.tracker == nil }
+
+// Flush hands the providers the spans and metrics of the GPU work that has
+// finished. It does not wait for the GPU, and does not flush the providers.
+// Finished work that a thread launched after work that still runs comes later.
+func (s *Session) Flush(ctx context.Context) error {
+	if s.inert() {
+		return nil
+	}
+	return s.pipeline.flush(ctx)
+}
+
+// Shutdown stops tracing and hands the providers what is left; call it before
+// theirs. Work that is still running on the GPU is counted as dropped. It waits
+// for 1 s even if ctx has ended, and for at most 20 s if ctx has no deadline.
+// Calling it again is harmless.
+func (s *Session) Shutdown(ctx context.Context) error {
+	if s.inert() {
+		return nil
+	}
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, shutdownLimit)
+		defer cancel()
+	}
+	return s.pipeline.shutdown(ctx, time.After(shutdownGrace))
+}
+
+// faults passes each kind of trouble to OpenTelemetry's error handler once.
+type faults struct{ told sync.Map }
+
+func (f *faults) report(doing string, err error) {
+	if err == nil {
+		return
+	}
+	if _, told := f.told.LoadOrStore(doing, true); !told {
+		otel.Handle(fmt.Errorf("otelgpu: %s: %w", doing, err))
+	}
+}

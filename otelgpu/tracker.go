@@ -1,0 +1,235 @@
+package otelgpu
+
+import (
+	"errors"
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/osthread"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
+)
+
+// maxQueuedScopes bounds the scopes that wait for a pipeline that has stalled.
+const maxQueuedScopes = 1 << 16
+
+// lastScopeID is the process's, so that an id which a leaked scope left on a
+// thread means nothing to a later session.
+var lastScopeID atomic.Uint64
+
+var errOtherGoroutine = errors.New("it was released on another goroutine than the one that bound it, whose thread stays pinned")
+
+// A tracker knows which scopes are open on which threads, turns capture on and
+// off as the mode asks, and queues all of that for the pipeline.
+type tracker struct {
+	source     activity.Capturer
+	faults     *faults
+	mode       Mode
+	maxThreads int
+	keepSpans  bool // for a recording's stand-ins
+
+	mu        sync.Mutex
+	stopped   bool
+	capturing bool
+	switchErr error
+	stacks    map[uint64][]*scope // by pinned thread
+	duty      *duty               // in ModeSampled
+	regions   int
+	queue     activity.Batch
+	spans     []trace.Span
+	skipped   map[string]uint64
+
+	// An outside profiler may take seconds to start, and must not hold up scopes.
+	profilerMu sync.Mutex
+	profiling  bool
+}
+
+func newTracker(c config, faults *faults) (*tracker, error) {
+	t := &tracker{
+		source: c.source, faults: faults, mode: c.mode, maxThreads: c.maxThreads, keepSpans: c.record != "",
+		stacks: map[uint64][]*scope{}, skipped: map[string]uint64{},
+	}
+	now := activity.Now()
+	t.queue.Switches = []activity.Switch{{Time: now, On: c.mode == ModeAlways}}
+	if c.mode == ModeSampled {
+		t.duty = newDuty(c.share, now)
+	}
+	// Every mode turns capture on here, so that Start is where a failure shows.
+	err := c.source.SetCapture(true)
+	if t.capturing = c.mode == ModeAlways; err == nil && !t.capturing {
+		err = c.source.SetCapture(false)
+	}
+	return t, err
+}
+
+// enter opens s on the calling goroutine, and reports whether leave is due.
+func (t *tracker) enter(s *scope) bool {
+	span := trace.SpanFromContext(s.Context)
+	event := activity.Scope{Span: spanContext(span.SpanContext()), Operation: s.operation, Attributes: s.attributes}
+	runtime.LockOSThread()
+	s.thread = osthread.ID()
+	if !t.register(s, span, event) {
+		runtime.UnlockOSThread()
+		return false
+	}
+	t.faults.report("opening a scope", t.source.Push(s.id))
+	return true
+}
+
+func spanContext(c trace.SpanContext) activity.SpanContext {
+	return activity.SpanContext{TraceID: c.TraceID(), SpanID: c.SpanID(), Sampled: c.IsSampled(), State: c.TraceState().String()}
+}
+
+func (t *tracker) register(s *scope, span trace.Span, event activity.Scope) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// A scope on a thread that is pinned already is never refused: its work
+	// would go to the outer scope, and a wrong parent is worse than none.
+	stack := t.stacks[s.thread]
+	if t.stopped {
+		return false
+	} else if len(stack) == 0 && len(t.stacks) >= t.maxThreads {
+		t.skipped[semconv.ReasonThreadLimit]++
+		return false
+	}
+	s.id = lastScopeID.Add(1)
+	t.stacks[s.thread] = append(stack, s)
+	if len(t.queue.Scopes) >= maxQueuedScopes {
+		t.skipped[semconv.ReasonQueueFull]++
+		s.unreported = true
+		return true
+	}
+	if t.duty != nil && event.Span.Sampled {
+		if s.verdict = t.duty.admit(event.Span.TraceID, activity.Now()); s.verdict == nil {
+			event.Span.Sampled = false // a part of its work would pass for the whole
+			t.skipped[semconv.ReasonShare]++
+		}
+		t.follow()
+	}
+	event.ID, event.Start = s.id, activity.Now()
+	t.queue.Scopes = append(t.queue.Scopes, event)
+	if t.keepSpans && event.Span.Sampled {
+		t.spans = append(t.spans, span)
+	}
+	return true
+}
+
+// leave closes s. The vendor's stack can only be popped, so a scope that is
+// released out of order stays on it until those above it have gone.
+func (t *tracker) leave(s *scope, sameGoroutine bool) {
+	// No other goroutine can be on a pinned thread, so the thread tells.
+	if !sameGoroutine {
+		sameGoroutine = osthread.ID() == s.thread
+	}
+	pops, wasOpen := t.unregister(s, sameGoroutine)
+	if wasOpen && !sameGoroutine {
+		t.faults.report("releasing a scope", errOtherGoroutine)
+	}
+	for range pops {
+		t.faults.report("closing a scope", t.source.Pop())
+		runtime.UnlockOSThread()
+	}
+}
+
+func (t *tracker) unregister(s *scope, onItsThread bool) (pops int, wasOpen bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	wasOpen = !s.released
+	t.end(s)
+	stack := t.stacks[s.thread]
+	for onItsThread && pops < len(stack) && stack[len(stack)-1-pops].released {
+		pops++
+	}
+	if pops == len(stack) {
+		delete(t.stacks, s.thread)
+	} else {
+		t.stacks[s.thread] = slices.Delete(stack, len(stack)-pops, len(stack))
+	}
+	return pops, wasOpen
+}
+
+func (t *tracker) end(s *scope) {
+	if s.released {
+		return
+	}
+	s.released = true
+	if t.stopped || s.unreported {
+		return
+	}
+	now := activity.Now()
+	t.queue.ScopeEnds = append(t.queue.ScopeEnds, activity.ScopeEnd{ID: s.id, Time: now})
+	if s.verdict != nil {
+		t.duty.release(s.verdict, now)
+		t.follow()
+	}
+}
+
+// follow turns capture on or off if the mode now asks for that.
+func (t *tracker) follow() {
+	want := t.mode == ModeAlways || t.mode == ModeRegion && t.regions > 0 || t.duty != nil && t.duty.on()
+	if want == t.capturing || t.stopped {
+		return
+	}
+	t.capturing = want
+	if err := t.source.SetCapture(want); err != nil {
+		t.switchErr = err // reported by drain, outside the lock
+	}
+	if len(t.queue.Switches) < 4*maxQueuedScopes {
+		t.queue.Switches = append(t.queue.Switches, activity.Switch{Time: activity.Now(), On: want})
+	}
+}
+
+// drain moves what has happened into b, sets its time, and returns the spans of
+// its scopes if they are being kept.
+func (t *tracker) drain(b *activity.Batch) []trace.Span {
+	t.mu.Lock()
+	if t.duty != nil {
+		t.duty.advance(activity.Now())
+		t.follow()
+	}
+	b.Time = activity.Now()
+	b.Scopes, t.queue.Scopes = t.queue.Scopes, b.Scopes[:0]
+	b.ScopeEnds, t.queue.ScopeEnds = t.queue.ScopeEnds, b.ScopeEnds[:0]
+	b.Switches, t.queue.Switches = t.queue.Switches, b.Switches[:0]
+	for reason, n := range t.skipped {
+		b.Skipped = append(b.Skipped, activity.Count{Reason: reason, N: n})
+	}
+	clear(t.skipped)
+	spans, err := t.spans, t.switchErr
+	t.spans, t.switchErr = nil, nil
+	t.mu.Unlock()
+	t.faults.report("switching capture", err)
+	return spans
+}
+
+// sweep frees the places of threads that have died. Go ends a pinned thread with
+// its goroutine, so those are scopes that were never released.
+func (t *tracker) sweep() {
+	t.mu.Lock()
+	threads := slices.Collect(maps.Keys(t.stacks))
+	t.mu.Unlock()
+	dead := slices.DeleteFunc(threads, osthread.Alive)
+	t.mu.Lock()
+	for _, thread := range dead {
+		for _, s := range t.stacks[thread] {
+			t.end(s)
+		}
+		delete(t.stacks, thread)
+	}
+	t.mu.Unlock()
+	if len(dead) > 0 {
+		t.faults.report("tracking scopes", errors.New("a goroutine ended without releasing its scope"))
+	}
+}
+
+// stop makes later scopes inert. Open ones still free their threads.
+func (t *tracker) stop() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stopped = true
+}
