@@ -1,0 +1,115 @@
+// Demo traces the example service on this machine's GPU, or without one replays
+// a recording of it, and prints the traces as an OTLP receiver got them.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/direct"
+	"github.com/otelgpu/opentelemetry-gpu/internal/doctor"
+	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
+	"github.com/otelgpu/opentelemetry-gpu/internal/receiver"
+	"github.com/otelgpu/opentelemetry-gpu/internal/replay"
+	"github.com/otelgpu/opentelemetry-gpu/internal/report"
+)
+
+type demo struct {
+	out       io.Writer
+	service   string // the example's binary; empty means that there is no GPU
+	recording string
+	shift     replay.Shift
+}
+
+func main() {
+	log.SetFlags(0)
+	d := demo{out: os.Stdout}
+	flag.StringVar(&d.service, "service", "bin/example-service", "the example service")
+	flag.StringVar(&d.recording, "recording", "testdata/example-v1.otelgpu", "what to replay without a GPU")
+	keep := flag.String("record", "", "with a GPU, keep the run's recording in this file")
+	flag.Parse()
+	findings := doctor.Capture()
+	if i := slices.IndexFunc(findings, func(f doctor.Finding) bool { return !f.OK }); i >= 0 {
+		fmt.Printf("No GPU can be traced here: %s.\n", findings[i].Text)
+		d.service = ""
+	}
+	if err := d.run(context.Background(), *keep); err != nil {
+		log.Fatal("demo: ", err)
+	}
+}
+
+func (d *demo) run(ctx context.Context, keep string) error {
+	builtIn, err := receiver.Start()
+	if err != nil {
+		return err
+	}
+	defer builtIn.Close()
+	scratch, err := os.MkdirTemp("", "otelgpu-demo")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+
+	external := exporters.Configured()
+	if !external {
+		exportTo(builtIn)
+	}
+	if d.service != "" {
+		fmt.Fprintln(d.out, "Running the example service on this machine's GPU.")
+		d.recording = cmp.Or(keep, filepath.Join(scratch, "live.otelgpu"))
+		err = runLive(ctx, d.service, d.recording)
+	} else {
+		fmt.Fprintf(d.out, "Replaying %s, a recording of the example service on a real GPU.\n", d.recording)
+		if d.shift, err = replay.ToNow([]string{d.recording}); err == nil {
+			err = d.export(ctx)
+		}
+	}
+	if err == nil && external {
+		// The same run goes to the built-in receiver too, to be printed.
+		fmt.Fprintln(d.out, "The spans went to your OTLP endpoint.")
+		exportTo(builtIn)
+		err = d.export(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	var table report.Report
+	if err := errors.Join(printTraces(d.out, builtIn.Spans()), d.replay(ctx, direct.Discard{}, &table)); err != nil {
+		return err
+	}
+	return table.Print(d.out)
+}
+
+// exportTo points this process and its children at r, and nowhere else.
+func exportTo(r *receiver.Receiver) {
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL_") && name != "OTEL_SERVICE_NAME" {
+			_ = os.Unsetenv(name)
+		}
+	}
+	_ = os.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://"+r.Address)
+}
+
+func (d *demo) warn(err error) { fmt.Fprintln(d.out, "Note:", err) }
+
+func (d *demo) export(ctx context.Context) error {
+	network, err := direct.Dial(ctx, d.warn)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.replay(ctx, network, nil), network.Close(ctx))
+}
+
+func (d *demo) replay(ctx context.Context, to direct.Destination, table *report.Report) error {
+	_, err := replay.File(ctx, d.recording, replay.Options{Shift: d.shift, To: to, Report: table, Warn: d.warn})
+	return err
+}

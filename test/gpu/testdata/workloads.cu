@@ -1,0 +1,84 @@
+// What the tests cannot do through the driver API. Each function returns zero
+// or an error code.
+
+#include <cuda_runtime.h>
+#include <dlfcn.h>
+#include <nvtx3/nvToolsExt.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define TRY(call) do { if (int code = (call)) return code; } while (0)
+
+extern "C" __global__ void nothing() {}
+extern "C" __global__ void launcher(cudaGraphExec_t child) { cudaGraphLaunch(child, cudaStreamGraphFireAndForget); }
+
+extern "C" int use_runtime() {
+	void *memory;
+	TRY(cudaMalloc(&memory, 12345));
+	nothing<<<7, 32>>>();
+	TRY(cudaDeviceSynchronize());
+	return cudaFree(memory);
+}
+
+extern "C" int use_nvtx() {
+	nvtxNameOsThreadA(syscall(SYS_gettid), "annotator");
+	nvtxMarkA("mark");
+	nvtxRangePushA("pushed");
+	nvtxRangePop();
+	nvtxRangeEnd(nvtxRangeStartA("started"));
+	nvtxEventAttributes_t event = {};
+	event.version = NVTX_VERSION;
+	event.size = NVTX_EVENT_ATTRIB_STRUCT_SIZE;
+	event.messageType = NVTX_MESSAGE_TYPE_ASCII;
+	event.message.ascii = "in a domain";
+	nvtxDomainMarkEx(nvtxDomainCreateA("library"), &event);
+	return 0;
+}
+
+extern "C" int use_device_graph() {
+	cudaStream_t stream;
+	cudaGraph_t graph;
+	cudaGraphExec_t child, parent;
+	TRY(cudaStreamCreate(&stream));
+	TRY(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+	nothing<<<1, 1, 0, stream>>>();
+	TRY(cudaStreamEndCapture(stream, &graph));
+	TRY(cudaGraphInstantiate(&child, graph, cudaGraphInstantiateFlagDeviceLaunch));
+	TRY(cudaGraphUpload(child, stream));
+	TRY(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+	launcher<<<1, 1, 0, stream>>>(child);
+	TRY(cudaStreamEndCapture(stream, &graph));
+	TRY(cudaGraphInstantiate(&parent, graph, cudaGraphInstantiateFlagDeviceLaunch));
+	TRY(cudaGraphLaunch(parent, stream));
+	return cudaDeviceSynchronize();
+}
+
+struct job {
+	void *cupti;
+	uint64_t scope;
+	int result;
+};
+
+static void *work(void *argument) {
+	job *j = (job *)argument;
+	auto push = (int (*)(int, uint64_t))dlsym(j->cupti, "cuptiActivityPushExternalCorrelationId");
+	auto pop = (int (*)(int, uint64_t *))dlsym(j->cupti, "cuptiActivityPopExternalCorrelationId");
+	const int custom2 = 5;
+	nothing<<<1, 1>>>();
+	push(custom2, j->scope);
+	nothing<<<2, 1>>>();
+	pop(custom2, nullptr);
+	j->result = cudaDeviceSynchronize();
+	return nullptr;
+}
+
+// Launches twice from a thread that C owns: one block with no id, two with it.
+extern "C" int use_own_thread(const char *cupti, uint64_t scope) {
+	job j = {dlopen(cupti, RTLD_NOW | RTLD_NOLOAD), scope, 0};
+	pthread_t thread;
+	TRY(pthread_create(&thread, nullptr, work, &j));
+	TRY(pthread_join(thread, nullptr));
+	return j.result;
+}

@@ -1,0 +1,140 @@
+//go:build gpu
+
+package gpu
+
+import (
+	"context"
+	"math"
+	"sync"
+	"testing"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/cuda"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
+)
+
+func TestAKernelAgreesWithCUDAEvents(t *testing.T) {
+	isolated(t, func() {
+		s := startService(t)
+		stream := s.newStream()
+		s.run(stream, 1, 1, 1, 0)
+		var byEvents []float64
+		s.scope(t.Context(), 10, 1, 1, func(context.Context) {
+			s.use(func() {
+				before, after := must(cuda.NewEvent()), must(cuda.NewEvent())
+				for range 10 {
+					check(stream.Record(before))
+					s.spin(stream, 1, 1, 1, 10*time.Millisecond)
+					check(stream.Record(after), stream.Synchronize())
+					byEvents = append(byEvents, 1e6*float64(must(cuda.Get[float32]("cuEventElapsedTime", uintptr(before), uintptr(after)))))
+				}
+			})
+		})
+		worst := 0.0
+		for _, span := range s.finish().spans {
+			if span.Name == "spin" {
+				worst = max(worst, math.Abs(float64(span.End.Sub(span.Start))/byEvents[0]-1))
+				byEvents = byEvents[1:]
+			}
+		}
+		if t.Logf("ten 10 ms kernels differ from CUDA events by %.2f%% at most", 100*worst); worst > 0.02 || len(byEvents) > 0 {
+			t.Errorf("too far apart, or %d kernels are missing", len(byEvents))
+		}
+	})
+}
+
+// A stopwatch notes how long after its end each summary reaches the provider.
+type stopwatch struct {
+	sync.Mutex
+	count  int
+	latest time.Duration
+}
+
+func (w *stopwatch) OnStart(context.Context, sdktrace.ReadWriteSpan) {}
+func (w *stopwatch) Shutdown(context.Context) error                  { return nil }
+func (w *stopwatch) ForceFlush(context.Context) error                { return nil }
+
+func (w *stopwatch) OnEnd(span sdktrace.ReadOnlySpan) {
+	if span.Name() == semconv.SummaryName {
+		w.Lock()
+		defer w.Unlock()
+		w.count, w.latest = w.count+1, max(w.latest, time.Since(span.EndTime()))
+	}
+}
+
+// onTime runs load, waits without flushing, and checks the summaries' delays.
+func onTime(t *testing.T, load func(*service)) {
+	isolated(t, func() {
+		s, watch := startService(t), &stopwatch{}
+		otel.GetTracerProvider().(*sdktrace.TracerProvider).RegisterSpanProcessor(watch)
+		load(s)
+		time.Sleep(2200 * time.Millisecond)
+		o := s.finish()
+		s.expectNoLoss(o, s.total(semconv.MetricRecordsSeen))
+		var exported time.Duration
+		for _, span := range o.spans {
+			if span.Name == semconv.SummaryName {
+				exported = max(exported, span.Arrived.Sub(span.End))
+			}
+		}
+		t.Logf("%d summaries of %d records reached the provider within %v, and the receiver within %v; %d corrected by %.0f ns in all", watch.count, o.records,
+			watch.latest.Round(time.Millisecond), exported.Round(time.Millisecond), s.total(semconv.MetricRecordsCorrected), 1e9*s.Total(semconv.MetricCorrectionTime.Name))
+		if watch.count == 0 || watch.latest > 2*time.Second || exported > 3*time.Second {
+			t.Error("too late")
+		}
+	}, "OTEL_BSP_SCHEDULE_DELAY=")
+}
+
+func TestSpansAreOnTimeWhenTheGPUGoesIdle(t *testing.T) {
+	onTime(t, func(s *service) {
+		stream := s.newStream()
+		s.scope(t.Context(), 3, 1, 1, func(context.Context) {
+			s.run(stream, 2, 1, 1, time.Millisecond)
+			time.Sleep(2200 * time.Millisecond) // idle inside a scope
+			s.use(func() { s.spin(stream, 1, 1, 1, time.Millisecond) })
+		}) // and after one, with nobody waiting for the kernel
+	})
+}
+
+func TestSpansAreOnTimeUnderSustainedLoad(t *testing.T) {
+	onTime(t, func(s *service) {
+		start := time.Now()
+		concurrently(func(x int) {
+			stream := s.newStream()
+			if x == 1 { // one long job, whose thread always has a kernel in flight
+				s.scope(t.Context(), 350, x, 1, func(context.Context) { s.keepBusy(stream, 350, 20*time.Millisecond) })
+			}
+			for x > 1 && x <= 16 && time.Since(start) < 7*time.Second {
+				s.scope(t.Context(), 500, x, 1, func(context.Context) { s.run(stream, 500, x, 1, 0) })
+			}
+		})
+	})
+}
+
+func (d *device) keepBusy(stream cuda.Stream, count int, length time.Duration) {
+	d.use(func() {
+		events := [2]cuda.Event{must(cuda.NewEvent()), must(cuda.NewEvent())}
+		for i := range count {
+			d.spin(stream, 1, 1, 1, length)
+			check(stream.Record(events[i%2]), cuda.Call("cuEventSynchronize", uintptr(events[1-i%2])))
+		}
+		check(stream.Synchronize())
+	})
+}
+
+func TestALongKernelKeepsItsDuration(t *testing.T) {
+	isolated(t, func() {
+		s := startService(t)
+		stream := s.newStream()
+		s.scope(t.Context(), 1, 1, 1, func(context.Context) { s.use(func() { s.spin(stream, 1, 1, 1, 10*time.Second) }) })
+		check(s.gpu.Flush(t.Context()))
+		s.run(stream, 0, 1, 1, 0)
+		s.expectNoLoss(s.finish(), 1)
+		if got := s.Total(semconv.MetricKernelTime.Name); math.Abs(got-10) > 0.01 {
+			t.Errorf("the kernel took %v s, want 10", got)
+		}
+	})
+}
