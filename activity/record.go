@@ -79,7 +79,8 @@ type Launch struct {
 	Time        int64
 	Thread      uint32
 
-	// Many is set when any number of records may follow, as for a graph.
+	// Many is set when any number of records may follow, as for a graph or a
+	// copy that is staged. Otherwise the launch accounts for one.
 	Many bool
 }
 

@@ -168,15 +168,19 @@ func TestAWrongParentIsNeverGuessed(t *testing.T) {
 	r.kernel(batch, 0, "k", 0, 1, 2)
 	r.kernel(batch, 999, "k", 0, 1, 2)
 	r.kernel(batch, scope, "k", 0, 1, 2).Correlation = 999
+	used := r.kernel(batch, r.scope(batch, activity.SpanContext{}, ""), "k", 0, 1, 2).Correlation
+	r.kernel(batch, scope, "k", 0, 3, 4).Correlation = used // a second kernel under one launch
 	r.Process(batch)
 	r.Process(&activity.Batch{Time: t0 + int64(time.Minute)})
-	for _, reason := range []string{semconv.ReasonScopeEnded, semconv.ReasonNoScope, semconv.ReasonUnknownScope, semconv.ReasonNoLaunch} {
-		if got := r.because(semconv.MetricRecordsUnattributed, reason); got != 1 {
-			t.Errorf("%v records for %s, want 1", got, reason)
+	for reason, want := range map[string]float64{
+		semconv.ReasonScopeEnded: 1, semconv.ReasonNoScope: 1, semconv.ReasonUnknownScope: 1, semconv.ReasonNoLaunch: 2,
+	} {
+		if got := r.because(semconv.MetricRecordsUnattributed, reason); got != want {
+			t.Errorf("%v records for %s, want %v", got, reason, want)
 		}
 	}
-	if r.Close(); len(r.trees) != 0 || r.total(semconv.MetricKernelCount) != 4 {
-		t.Errorf("got %d trees and %v kernels, want 0 and 4", len(r.trees), r.total(semconv.MetricKernelCount))
+	if r.Close(); len(r.trees) != 0 || r.total(semconv.MetricKernelCount) != 6 {
+		t.Errorf("got %d trees and %v kernels, want 0 and 6", len(r.trees), r.total(semconv.MetricKernelCount))
 	}
 }
 

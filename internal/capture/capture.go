@@ -71,8 +71,16 @@ var clockOffset = sync.OnceValue(func() (offset int64) {
 // CloseBuffers returns once nothing writes to the ring any more.
 func CloseBuffers() { C.otelgpu_buffers_close() }
 
-// MaskAPIs readies a domain's API records for being switched one by one.
-func MaskAPIs(domain uint32) int32 { return int32(C.otelgpu_mask_apis(C.int(domain))) }
+// These compile only while Go and C agree.
+var (
+	_ [C.ABI_MAX_API_ID]bool     = APISet{}
+	_ [C.OTELGPU_ANCHOR_API]bool = [AnchorAPI]bool{}
+)
+
+// SelectAPIs records the calls of a domain whose ids are true in wanted.
+func SelectAPIs(domain uint32, wanted *APISet) int32 {
+	return int32(C.otelgpu_select_apis(C.int(domain), (*C.bool)(&wanted[0])))
+}
 
 // Begin sets up the tracing strategy, with capture off.
 func Begin(wholeGraphs, memory bool) int32 {

@@ -65,8 +65,12 @@ void otelgpu_buffers_close(void);
 
 // strategy.c
 
-// Readies a domain's API records for being switched one by one, all off.
-int otelgpu_mask_apis(int domain);
+// The call of each domain that is always recorded: cuInit, cudaDriverGetVersion.
+enum { OTELGPU_ANCHOR_API = 1 };
+
+// Records the calls of a domain whose ids are true in wanted, which has
+// ABI_MAX_API_ID elements. A version that cannot tell them apart records them all.
+int otelgpu_select_apis(int domain, const bool *wanted);
 
 // Begin leaves capture off. whole_graphs is safe only before any graph exists.
 // Call these three from one thread at a time.

@@ -9,7 +9,7 @@ func Load(string) (Library, error) { return Library{}, dl.Supported() }
 
 func OpenBuffers([]byte, int, int, func() int64) int32 { panic(dl.Supported()) }
 func CloseBuffers()                                    { panic(dl.Supported()) }
-func MaskAPIs(uint32) int32                            { panic(dl.Supported()) }
+func SelectAPIs(uint32, *APISet) int32                 { panic(dl.Supported()) }
 func Begin(bool, bool) int32                           { panic(dl.Supported()) }
 func Switch(bool) int32                                { panic(dl.Supported()) }
 func End()                                             { panic(dl.Supported()) }

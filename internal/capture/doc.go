@@ -17,6 +17,15 @@ type Library struct {
 	Version uint32
 }
 
+// MaxAPIID is above every callback id.
+const MaxAPIID = 2048
+
+// AnchorAPI is the callback id that [SelectAPIs] records whether wanted or not.
+const AnchorAPI = 1
+
+// An APISet picks API functions by callback id.
+type APISet [MaxAPIID]bool
+
 // A Handler receives CUPTI's callbacks. data is valid until it returns.
 type Handler func(domain, id uint32, data unsafe.Pointer)
 

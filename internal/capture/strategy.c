@@ -3,6 +3,18 @@
 // Chooses what CUPTI records: device work, and of the API calls only those that
 // launch it. CUPTI ties external ids to API records, so these are the least that
 // gives each kernel a scope, and they leave the one subscriber slot free.
+//
+// CUPTI sees an API call through a hook, and three of its habits shape this file:
+//   - It hooks a domain when CUDA starts, if any of its APIs is on at that moment,
+//     or when its kind goes from disabled to enabled. Enabling a single API later
+//     records nothing by itself. So one rare call of each domain is always on.
+//   - Disabling the last kind that needs a hook removes it, and in CUPTI 13 that
+//     harms the threads that are inside a call just then, for good. Without the
+//     API hooks their kernels take over the correlation id of an earlier launch;
+//     without those of device work they get no kernel records. So the API kinds
+//     stay enabled, with calls masked one by one, and so does the kind of sets,
+//     the rarest work. All three outlast a session, for the sake of the next.
+//   - It may report a runtime call in place of the driver call within it.
 
 #include <string.h>
 
@@ -11,75 +23,83 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-static const int work_kinds[] = {
-	ABI_ACTIVITY_KIND_CONCURRENT_KERNEL, ABI_ACTIVITY_KIND_MEMCPY, ABI_ACTIVITY_KIND_MEMCPY2, ABI_ACTIVITY_KIND_MEMSET,
+static const int switched[] = {
+	ABI_ACTIVITY_KIND_EXTERNAL_CORRELATION, ABI_ACTIVITY_KIND_CONCURRENT_KERNEL, ABI_ACTIVITY_KIND_MEMCPY, ABI_ACTIVITY_KIND_MEMCPY2,
 };
+static const int domains[] = {ABI_CB_DOMAIN_DRIVER_API, ABI_CB_DOMAIN_RUNTIME_API};
 
-static uint32_t launches[ABI_MAX_API_ID];
-static size_t launch_count;
+static bool launches[COUNT(domains)][ABI_MAX_API_ID]; // by callback id
 static bool with_graphs, with_memory;
 
-// Going by name covers the Ex, cooperative, batched and per-thread-stream forms
-// of whichever version is loaded.
-static bool is_launch(const char *name) {
-	static const char *const prefixes[] = {"cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset"};
-	for (size_t i = 0; i < COUNT(prefixes); i++)
-		if (!strncmp(name, prefixes[i], strlen(prefixes[i]))) return !strstr(name, "HostFunc");
-	return false;
+typedef int enable_api_fn(uint32_t id, uint8_t on);
+
+static enable_api_fn *api_switch(int domain) {
+	return domain == ABI_CB_DOMAIN_DRIVER_API ? otelgpu_cupti.enable_driver_api : otelgpu_cupti.enable_runtime_api;
+}
+
+static int api_kind(int domain) {
+	return domain == ABI_CB_DOMAIN_DRIVER_API ? ABI_ACTIVITY_KIND_DRIVER : ABI_ACTIVITY_KIND_RUNTIME;
 }
 
 static int first_error(int so_far, int next) { return so_far ? so_far : next; }
 
-// Enabling single APIs has no effect unless one was on when CUDA started. It
-// does at any time if the whole kind is on and the others are masked.
-int otelgpu_mask_apis(int domain) {
-	bool driver = domain == ABI_CB_DOMAIN_DRIVER_API;
-	int (*enable_api)(uint32_t, uint8_t) = driver ? otelgpu_cupti.enable_driver_api : otelgpu_cupti.enable_runtime_api;
-	int result = otelgpu_cupti.enable(driver ? ABI_ACTIVITY_KIND_DRIVER : ABI_ACTIVITY_KIND_RUNTIME);
-	const char *name;
-	for (uint32_t id = 1; !result && id < ABI_MAX_API_ID; id++)
-		if (!otelgpu_cupti.callback_name(domain, id, &name)) enable_api(id, 0);
+// Going by name covers the Ex, cooperative, batched and per-thread-stream forms
+// of whichever version is loaded.
+static bool is_launch(int domain, uint32_t id) {
+	const char *name = NULL;
+	if (otelgpu_cupti.callback_name(domain, id, &name) || !name) return false;
+	if (strstr(name, "HostFunc") || strstr(name, "Node")) return false;
+	return strstr(name, "Launch") || strstr(name, "Memcpy") || strstr(name, "Memset");
+}
+
+int otelgpu_select_apis(int domain, const bool *wanted) {
+	enable_api_fn *enable_api = api_switch(domain);
+	int result = otelgpu_cupti.enable(api_kind(domain));
+	for (uint32_t id = 1; !result && enable_api && id < ABI_MAX_API_ID; id++)
+		enable_api(id, wanted[id] || id == OTELGPU_ANCHOR_API); // fails for ids that are not traced
+	return result;
+}
+
+static int switch_launches(bool on) {
+	int result = 0;
+	for (size_t d = 0; d < COUNT(domains); d++) {
+		enable_api_fn *enable_api = api_switch(domains[d]);
+		if (!enable_api) // before 12.6, where disabling a kind does no harm
+			result = first_error(result, (on ? otelgpu_cupti.enable : otelgpu_cupti.disable)(api_kind(domains[d])));
+		for (uint32_t id = 1; enable_api && id < ABI_MAX_API_ID; id++)
+			if (launches[d][id]) enable_api(id, on);
+	}
 	return result;
 }
 
 int otelgpu_strategy_begin(bool whole_graphs, bool memory) {
-	launch_count = 0;
-	for (uint32_t id = 1; id < ABI_MAX_API_ID; id++) {
-		const char *name = NULL;
-		if (!otelgpu_cupti.callback_name(ABI_CB_DOMAIN_DRIVER_API, id, &name) && name && is_launch(name))
-			launches[launch_count++] = id;
-	}
 	with_graphs = whole_graphs;
 	with_memory = memory;
 	int result = otelgpu_cupti.enable_and_dump(ABI_ACTIVITY_KIND_DEVICE);
 	// This stays on while capture is off: a graph instantiated without it
 	// crashes in CUPTI when it is launched with it.
 	if (!result && whole_graphs) result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_GRAPH_TRACE);
+	if (!result) result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_MEMSET);
 	if (!result && memory) result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_MEMORY2);
-	if (!result && otelgpu_cupti.enable_driver_api) result = otelgpu_mask_apis(ABI_CB_DOMAIN_DRIVER_API);
+	for (size_t d = 0; d < COUNT(domains) && !result; d++) {
+		for (uint32_t id = 1; id < ABI_MAX_API_ID; id++) launches[d][id] = is_launch(domains[d], id);
+		result = otelgpu_select_apis(domains[d], launches[d]);
+	}
+	if (!result) result = switch_launches(false);
 	if (result) otelgpu_strategy_end();
-	return result;
-}
-
-static int switch_kind(int kind, bool on) { return on ? otelgpu_cupti.enable(kind) : otelgpu_cupti.disable(kind); }
-
-static int switch_launches(bool on) {
-	int result = switch_kind(ABI_ACTIVITY_KIND_EXTERNAL_CORRELATION, on);
-	if (!otelgpu_cupti.enable_driver_api) return first_error(result, switch_kind(ABI_ACTIVITY_KIND_DRIVER, on));
-	for (size_t i = 0; i < launch_count; i++) result = first_error(result, otelgpu_cupti.enable_driver_api(launches[i], on));
 	return result;
 }
 
 // Launch records go on first and off last, so that work does not lack its launch.
 int otelgpu_strategy_switch(bool on) {
 	int result = on ? switch_launches(true) : 0;
-	for (size_t i = 0; i < COUNT(work_kinds); i++) result = first_error(result, switch_kind(work_kinds[i], on));
+	for (size_t i = 0; i < COUNT(switched); i++)
+		result = first_error(result, on ? otelgpu_cupti.enable(switched[i]) : otelgpu_cupti.disable(switched[COUNT(switched) - 1 - i]));
 	return on ? result : first_error(result, switch_launches(false));
 }
 
 void otelgpu_strategy_end(void) {
 	otelgpu_strategy_switch(false);
-	otelgpu_cupti.disable(ABI_ACTIVITY_KIND_DRIVER);
 	otelgpu_cupti.disable(ABI_ACTIVITY_KIND_DEVICE);
 	if (with_graphs) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_GRAPH_TRACE);
 	if (with_memory) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_MEMORY2);

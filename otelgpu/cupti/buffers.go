@@ -52,6 +52,7 @@ func (l *Library) openBuffers(options SessionOptions) (*buffers, error) {
 	if err := l.check("registering CUPTI's buffer callbacks", result); err != nil {
 		return nil, errors.Join(err, b.close())
 	}
+	_, _ = b.takeDropped() // what was dropped between sessions is not this one's loss
 	return b, nil
 }
 

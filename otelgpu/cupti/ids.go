@@ -56,7 +56,7 @@ const (
 	KindMemory              Kind = 49
 	KindMemoryPool          Kind = 50
 	KindGraph               Kind = 51
-	KindDeviceGraph         Kind = 53
+	KindDeviceGraph         Kind = 53 // not enabled itself: see SwitchDeviceGraphs
 )
 
 var kindNames = map[Kind]string{

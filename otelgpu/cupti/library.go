@@ -19,6 +19,7 @@ import (
 type Library struct {
 	lib                 capture.Library
 	tracing, subscribed atomic.Bool
+	sourced             atomic.Bool // a Source has left kinds enabled
 }
 
 var process struct {
@@ -157,8 +158,6 @@ func (l *Library) StreamID(context ContextHandle, stream StreamHandle, perThread
 	return id, err
 }
 
-const maxAPIID = 2048 // above every callback id
-
 // runtimeSuffix is the release that CUPTI adds to the names of runtime functions.
 var runtimeSuffix = regexp.MustCompile(`_v\d{4,}$`)
 
@@ -169,7 +168,7 @@ func (l *Library) APIIDs(domain Domain, function string) ([]uint32, error) {
 		return nil, fmt.Errorf("cupti: domain %v has no API functions", domain)
 	}
 	var ids []uint32
-	for id := uint32(1); id < maxAPIID; id++ {
+	for id := uint32(1); id < capture.MaxAPIID; id++ {
 		var text *byte
 		if l.lib.Func("cuptiGetCallbackName").Call(uintptr(domain), uintptr(id), uintptr(unsafe.Pointer(&text))) != 0 {
 			continue

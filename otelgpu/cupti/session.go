@@ -34,7 +34,7 @@ type Session struct {
 	mu        sync.Mutex
 	buffers   *buffers // nil once closed
 	enabled   map[Kind]bool
-	masked    map[Kind]bool // API kinds that are on only for single functions
+	selected  map[Kind]*capture.APISet // by callback id, for API kinds that are on in part
 	byContext map[contextKind]bool
 	dropped   Dropped
 }
@@ -51,7 +51,12 @@ func (l *Library) StartSession(options SessionOptions) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Session{buffers: b, enabled: map[Kind]bool{}, masked: map[Kind]bool{}, byContext: map[contextKind]bool{}}, nil
+	if l.sourced.Swap(false) {
+		for _, kind := range []Kind{KindDriverAPI, KindRuntimeAPI, KindMemset} {
+			_ = l.call("cuptiActivityDisable", uintptr(kind)) // at worst, there are extra records
+		}
+	}
+	return &Session{buffers: b, enabled: map[Kind]bool{}, selected: map[Kind]*capture.APISet{}, byContext: map[contextKind]bool{}}, nil
 }
 
 // locked runs fn under the lock, unless the session is closed.
@@ -77,12 +82,15 @@ func (s *Session) EnableAndDump(kinds ...Kind) error {
 func (s *Session) enable(function string, kinds []Kind) error {
 	return s.locked(func(l *Library) error {
 		for _, kind := range kinds {
-			err := s.checkKind(l, kind)
-			if err == nil && s.masked[kind] {
-				err = s.disable(l, kind)
-			}
+			err := s.checkKind(kind)
 			if err == nil {
 				err = l.call(function, uintptr(kind))
+			}
+			if err == nil {
+				err = s.unmask(l, kind)
+			}
+			if e, ok := errors.AsType[*Error](err); ok && e.Result == ResultInvalidKind && kindNames[kind] != "" {
+				err = l.lacks("this kind", 0)
 			}
 			if err != nil {
 				return fmt.Errorf("enabling kind %v: %w", kind, err)
@@ -93,17 +101,35 @@ func (s *Session) enable(function string, kinds []Kind) error {
 	})
 }
 
-func (s *Session) checkKind(l *Library, kind Kind) error {
+// unmask turns on every function of an API kind. Enabling the kind does not do
+// that if it was enabled already, for single functions.
+func (s *Session) unmask(l *Library, kind Kind) error {
+	domain, isAPI := map[Kind]Domain{KindDriverAPI: DomainDriverAPI, KindRuntimeAPI: DomainRuntimeAPI}[kind]
+	if !isAPI {
+		return nil
+	}
+	delete(s.selected, kind)
+	return l.check("enabling API records", capture.SelectAPIs(uint32(domain), newAPISet(true)))
+}
+
+func newAPISet(on bool) *capture.APISet {
+	return (*capture.APISet)(slices.Repeat([]bool{on}, capture.MaxAPIID))
+}
+
+func (s *Session) checkKind(kind Kind) error {
 	switch {
-	case kind == KindDeviceGraph && l.Version() < version12_8:
-		return l.lacks("tracing device graphs", version12_8)
+	case kind == KindDeviceGraph:
+		return errors.New("it comes with KindGraph and SwitchDeviceGraphs")
 	case kind == KindGraph && !s.enabled[kind] && cuda.Started():
 		return ErrTooLate
 	}
 	return nil
 }
 
-// Disable stops collecting kinds.
+// Disable stops collecting kinds. With CUPTI 13, disable an API kind, or the last
+// kind of device work, only while no thread is inside CUDA: such a thread gets
+// wrong correlation ids, or no kernel records, from then on. [Session.DisableAPI]
+// is safe at any time.
 func (s *Session) Disable(kinds ...Kind) error {
 	return s.locked(func(l *Library) (err error) {
 		for _, kind := range kinds {
@@ -118,7 +144,7 @@ func (s *Session) disable(l *Library, kind Kind) error {
 		return fmt.Errorf("disabling kind %v: %w", kind, err)
 	}
 	delete(s.enabled, kind)
-	delete(s.masked, kind)
+	delete(s.selected, kind)
 	return nil
 }
 
@@ -133,7 +159,7 @@ func (s *Session) EnabledKinds() []Kind {
 // Disable say.
 func (s *Session) EnableContext(context ContextHandle, kind Kind) error {
 	return s.locked(func(l *Library) error {
-		err := s.checkKind(l, kind)
+		err := s.checkKind(kind)
 		if err == nil {
 			err = l.call("cuptiActivityEnableContext", uintptr(context), uintptr(kind))
 		}
@@ -175,14 +201,16 @@ func (s *Session) switchAPI(domain Domain, function string, on bool) error {
 			return l.lacks(name, version12_6)
 		}
 		ids, err := l.APIIDs(domain, function)
-		if err == nil && !s.enabled[kind] && !s.masked[kind] {
-			err = l.check(name, capture.MaskAPIs(uint32(domain)))
-			s.masked[kind] = err == nil
+		if err != nil {
+			return err
 		}
-		for i := 0; err == nil && i < len(ids); i++ {
-			err = l.call(name, uintptr(ids[i]), flag(on))
+		if s.selected[kind] == nil {
+			s.selected[kind] = newAPISet(s.enabled[kind])
 		}
-		return err
+		for _, id := range ids {
+			s.selected[kind][id] = on
+		}
+		return l.check(name, capture.SelectAPIs(uint32(domain), s.selected[kind]))
 	})
 }
 
@@ -210,9 +238,18 @@ func (s *Session) SetFlushPeriod(period time.Duration) error {
 // flush. The records are the caller's.
 func (s *Session) Read() (records []Record, err error) {
 	err = s.locked(func(*Library) error {
-		return s.buffers.read(math.MaxInt, func(r Record) { records = append(records, r) })
+		return s.buffers.read(math.MaxInt, func(r Record) {
+			if call, ok := r.(*API); !ok || call.ID != capture.AnchorAPI || s.wants(call) {
+				records = append(records, r)
+			}
+		})
 	})
 	return records, err
+}
+
+func (s *Session) wants(call *API) bool {
+	set := s.selected[call.Kind()]
+	return set == nil || set[call.ID]
 }
 
 // Dropped counts the records that a session did not return.
@@ -244,7 +281,9 @@ func (s *Session) Close() error {
 		for c := range s.byContext {
 			err = errors.Join(err, l.call("cuptiActivityDisableContext", uintptr(c.context), uintptr(c.kind)))
 		}
-		maps.Copy(s.enabled, s.masked)
+		for kind := range s.selected {
+			s.enabled[kind] = true
+		}
 		for kind := range s.enabled {
 			err = errors.Join(err, s.disable(l, kind))
 		}

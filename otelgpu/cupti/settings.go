@@ -24,8 +24,8 @@ const (
 	SwitchAllocationSource
 	// SwitchEventTimestamps fills an Event's DeviceTime.
 	SwitchEventTimestamps
-	// SwitchDeviceGraphs records graphs that kernels launch. It must be turned
-	// on before CUDA starts.
+	// SwitchDeviceGraphs makes KindGraph also record graphs that kernels launch.
+	// It must be turned on before CUDA starts.
 	SwitchDeviceGraphs
 	// SwitchHardwareTrace times kernels in hardware, on Blackwell and later.
 	// Turn it on after cuInit and before the first context.

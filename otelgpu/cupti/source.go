@@ -26,7 +26,7 @@ type SourceOptions struct {
 }
 
 // A Source is the [activity.Capturer] for NVIDIA GPUs. It records device work
-// and the driver calls that launch it, and leaves the subscriber slot free.
+// and the calls that launch it, and leaves the subscriber slot free.
 type Source struct {
 	buffers    *buffers
 	translator *translator
@@ -49,10 +49,14 @@ func NewSource(options SourceOptions) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The default from CUPTI 13 on. Without it one long kernel holds back the
+	// records of every thread. It fails where it does not exist or is in use.
+	_ = l.SetAttribute(AttributePerThreadBuffers, 1)
 	b, err := l.openBuffers(SessionOptions{RingSize: options.RingSize})
 	if err != nil {
 		return nil, explain(l, err)
 	}
+	l.sourced.Store(true)
 	b.decoder.reuse = true
 	s := &Source{buffers: b, translator: newTranslator(), graphNodes: options.GraphNodes || cuda.Started()}
 	if err := l.check("enabling activity records", capture.Begin(!s.graphNodes, options.Memory)); err != nil {

@@ -81,12 +81,11 @@ func (t *translator) addCall(b *activity.Batch, call *API) {
 	} else {
 		scope, _ = t.waiting.Take(call.Correlation)
 	}
-	// Before CUPTI 12.6 every driver call is recorded, not just the launches.
-	graph := strings.Contains(call.Name, "GraphLaunch")
-	if graph || strings.Contains(call.Name, "Launch") || strings.Contains(call.Name, "Memcpy") || strings.Contains(call.Name, "Memset") {
+	// Before CUPTI 12.6 every call is recorded, not just the launches.
+	if launches := strings.Contains(call.Name, "Launch"); launches || strings.Contains(call.Name, "Memcpy") || strings.Contains(call.Name, "Memset") {
 		b.Launches = append(b.Launches, activity.Launch{
 			Correlation: t.widen(call.Correlation), Scope: scope, Time: call.Start, Thread: call.Thread,
-			Many: graph || strings.Contains(call.Name, "Batch"),
+			Many: !launches || strings.Contains(call.Name, "Graph") || strings.Contains(call.Name, "MultiDevice"),
 		})
 	}
 }

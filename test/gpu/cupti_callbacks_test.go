@@ -157,13 +157,15 @@ func TestCUPTINVTXCallbacks(t *testing.T) {
 func TestCUPTIStateCallbacks(t *testing.T) {
 	isolated(t, func() {
 		l, library := listen(t, cupti.DomainState, nil), must(cupti.Open())
-		check(library.SetAttribute(cupti.AttributeDeviceBufferSize, 1<<42)) // more than any GPU has
-		session := must(library.StartSession(cupti.SessionOptions{}))
-		check(session.Enable(cupti.KindKernel))
+		// CUPTI warns when it is refused a buffer, as it is once a session has closed.
+		check(must(library.StartSession(cupti.SessionOptions{})).Close())
+		must(dl.Open(library.Path(), true)).Func("cuptiActivityEnable").Call(uintptr(cupti.KindKernel))
 		openDevice().run(0, 1, 1, 1, 0)
 		heard(l, func(c *cupti.StateCallback) bool {
+			const outOfMemory = 8
+			cause, ok := errors.AsType[*cupti.Error](c.Err)
 			t.Logf("%+v", c)
-			return c.Severity != 0 && c.Err != nil && c.Message != ""
+			return c.Severity == cupti.SeverityWarning && ok && cause.Result == outOfMemory
 		})
 	})
 }

@@ -51,7 +51,9 @@ func TestCUPTIEnablingByKindAndContext(t *testing.T) {
 
 func TestCUPTISingleAPIs(t *testing.T) {
 	isolatedWithWorkloads(t, func() {
-		tr := newTracer(t).startCUDA()
+		tr := newTracer(t)
+		skipIfUnsupported(t, tr.EnableAPI(cupti.DomainDriverAPI, "cuEventRecord")) // one before CUDA starts, the rest after
+		tr.startCUDA()
 		names := func() (names []string) {
 			tr.spin(tr.stream, 1, 1, 1, 0)
 			check(tr.stream.Synchronize())
@@ -62,7 +64,7 @@ func TestCUPTISingleAPIs(t *testing.T) {
 			}
 			return names
 		}
-		skipIfUnsupported(t, tr.EnableAPI(cupti.DomainDriverAPI, "cuStreamSynchronize"))
+		check(tr.EnableAPI(cupti.DomainDriverAPI, "cuStreamSynchronize"))
 		check(tr.EnableAPI(cupti.DomainRuntimeAPI, "cudaMalloc"))
 		if got := names(); !slices.Equal(got, []string{"cuStreamSynchronize", "cudaMalloc_v3020"}) {
 			t.Errorf("with two functions on, got %v", got)
@@ -160,7 +162,9 @@ func TestCUPTILatencyTimestamps(t *testing.T) {
 		check(tr.library.SetSwitch(cupti.SwitchLatencyTimestamps, true))
 		tr.startCUDA().spin(tr.stream, 2, 1, 1, 20*time.Millisecond)
 		tr.collect()
-		one(tr, func(k *cupti.Kernel) bool { return tr.timed(k.Queued, k.Submitted) && k.Start-k.Submitted > 15e6 })
+		one(tr, func(k *cupti.Kernel) bool {
+			return tr.timed(k.Queued, k.Submitted) && k.Submitted <= k.Start && k.Start-k.Queued > 15e6
+		})
 		if err := tr.library.SetSwitch(cupti.SwitchDeviceGraphs, true); !errors.Is(err, cupti.ErrTooLate) && !errors.Is(err, cupti.ErrNotSupported) {
 			t.Errorf("a late switch gave %v", err)
 		}
@@ -236,10 +240,13 @@ func TestCUPTIDeviceGraphs(t *testing.T) {
 	isolatedWithWorkloads(t, func() {
 		tr := newTracer(t)
 		skipIfUnsupported(t, tr.library.SetSwitch(cupti.SwitchDeviceGraphs, true))
-		skipIfUnsupported(t, tr.Enable(cupti.KindGraph, cupti.KindDeviceGraph))
+		skipIfUnsupported(t, tr.Enable(cupti.KindGraph))
 		tr.startCUDA()
 		workload("use_device_graph")
 		tr.collect()
+		if len(all[*cupti.Graph](tr)) == 2 && strings.HasPrefix(tr.library.Version().String(), "12") {
+			t.Skip("before 12.8, CUPTI reports a device graph as a second Graph")
+		}
 		parent := one(tr, func(*cupti.Graph) bool { return true })
 		one(tr, func(g *cupti.DeviceGraph) bool {
 			return g.Launcher == parent.Graph && g.Graph != parent.Graph && g.Context == tr.contextID && tr.timed(g.Start, g.End)

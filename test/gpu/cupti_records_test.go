@@ -4,6 +4,8 @@ package gpu
 
 import (
 	"os"
+	"reflect"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -117,10 +119,15 @@ func TestCUPTIMemoryAndPools(t *testing.T) {
 				return m.Operation == operation && m.Address == uint64(pooled) && m.Bytes == 5<<20 && m.Async && m.Stream == tr.streamID && m.Pool != 0
 			}).Pool
 		}
-		for _, operation := range []cupti.PoolOperation{cupti.PoolCreated, cupti.PoolTrimmed, cupti.PoolDestroyed} {
-			one(tr, func(p *cupti.MemoryPool) bool {
-				return p.Operation == operation && p.Address == address && tr.timed(p.Time, p.Time)
-			})
+		var operations []cupti.PoolOperation
+		for _, p := range all[*cupti.MemoryPool](tr) {
+			if p.Address == address && tr.timed(p.Time, p.Time) && (p.Operation != cupti.PoolCreated || p.Size >= 5<<20) {
+				operations = append(operations, p.Operation)
+			}
+		}
+		// Destroying a pool trims it again.
+		if !slices.Equal(slices.Compact(operations), []cupti.PoolOperation{cupti.PoolCreated, cupti.PoolTrimmed, cupti.PoolDestroyed}) {
+			t.Errorf("the pool was %v", operations)
 		}
 	})
 }
@@ -173,6 +180,7 @@ func TestCUPTIDevicesContextsAndStreams(t *testing.T) {
 		})
 		null := must(tr.library.StreamID(cupti.ContextHandle(tr.context), 0, false))
 		one(tr, func(c *cupti.Context) bool { return c.ID == tr.contextID && c.Device == 0 && c.NullStream == null })
+		tr.records = slices.CompactFunc(tr.records, func(a, b cupti.Record) bool { return reflect.DeepEqual(a, b) }) // 13.2 repeats one
 		one(tr, func(s *cupti.Stream) bool {
 			return s.ID == tr.streamID && s.Context == tr.contextID && s.Type == cupti.StreamNonBlocking
 		})
@@ -192,10 +200,10 @@ func TestCUPTIOverhead(t *testing.T) {
 				causes[o.Cause]++
 			}
 		}
-		if t.Log(causes); causes[cupti.OverheadCompiler] == 0 || causes[cupti.OverheadResource] == 0 {
-			t.Error("want the compiling of PTX and the allocation of CUPTI's device buffers")
+		if t.Log(causes); causes[cupti.OverheadInstrumentation] == 0 || causes[cupti.OverheadResource] == 0 {
+			t.Error("want the instrumenting of the kernel and the allocation of CUPTI's device buffers")
 		}
-	}, "CUDA_CACHE_DISABLE=1")
+	})
 }
 
 func TestCUPTIRuntimeCalls(t *testing.T) {

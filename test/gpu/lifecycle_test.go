@@ -5,7 +5,9 @@ package gpu
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -139,4 +141,56 @@ func TestAFullRingLosesNothingSilently(t *testing.T) {
 			t.Errorf("%d records seen and %d lost, want 50000 and some", seen, lost)
 		}
 	})
+}
+
+func TestSessionsComeAndGoUnderLoad(t *testing.T) {
+	isolated(t, func() {
+		s := startExport(t)
+		check(must(otelgpu.Start(t.Context())).Shutdown(t.Context())) // CUDA starts between two sessions
+		s.device = openDevice()
+		var current atomic.Pointer[otelgpu.Session]
+		var stop atomic.Bool
+		go func() {
+			defer stop.Store(true)
+			for range 20 {
+				check(current.Load().Shutdown(t.Context()))
+				current.Store(must(otelgpu.Start(t.Context(), otelgpu.WithGraphNodes(true), otelgpu.WithDetail(otelgpu.DetailAll))))
+				time.Sleep(10 * time.Millisecond)
+			}
+		}()
+		concurrently(func(x int) {
+			runtime.LockOSThread() // harm from a change shows on the threads that were launching
+			defer runtime.UnlockOSThread()
+			stream := s.newStream()
+			for !stop.Load() {
+				s.run(stream, 5, x, 1, 0)
+			}
+			s.span(t.Context(), 50, x, 2, func(ctx context.Context) {
+				check(current.Load().Do(ctx, func(context.Context) error { s.run(stream, 50, x, 2, 0); return nil }))
+			})
+		})
+		s.gpu = current.Load()
+		if o := s.finish(); o.whole != requests {
+			t.Errorf("%d requests are whole, want %d", o.whole, requests)
+		}
+	})
+}
+
+func TestSwitchingWhileOtherThreadsLaunch(t *testing.T) {
+	isolated(t, func() {
+		// Tracing whole graphs would keep CUPTI's hooks in place by itself.
+		s := startService(t, otelgpu.WithMode(otelgpu.ModeSampled), otelgpu.WithSampledShare(1),
+			otelgpu.WithDetail(otelgpu.DetailAll), otelgpu.WithGraphNodes(true))
+		start := time.Now()
+		concurrently(func(x int) {
+			for stream := s.newStream(); x <= 16 && time.Since(start) < 4*time.Second; {
+				s.scope(t.Context(), 5, x, 1, func(context.Context) { s.run(stream, 5, x, 1, 0) })
+			}
+		})
+		o := s.finish()
+		t.Logf("%d requests whole and %d empty; coverage %.2f", o.whole, o.empty, s.Total(semconv.MetricCaptureCoverage.Name))
+		if o.whole < 100 || o.empty > 0 {
+			t.Error("want every sampled request whole")
+		}
+	}, "OTEL_TRACES_SAMPLER=parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG=0.02")
 }

@@ -183,7 +183,7 @@ func TestSampledModeAtTenPercentOfTraces(t *testing.T) {
 		if o.whole < 30 || o.empty != skipped || o.placed != o.records || s.total(semconv.MetricRecordsDropped) != 0 {
 			t.Errorf("%d requests whole, %d empty, %d skipped, %d dropped", o.whole, o.empty, skipped, s.total(semconv.MetricRecordsDropped))
 		}
-		t.Logf("%d of 640 requests sampled, %d whole with %d kernels; coverage %.2f; %d records without a launch", o.whole+o.empty, o.whole, o.records,
+		t.Logf("%d of 640 requests sampled, %d whole with %d kernels; coverage %.2f; %d records unattributed", o.whole+o.empty, o.whole, o.records,
 			s.Total(semconv.MetricCaptureCoverage.Name), s.total(semconv.MetricRecordsUnattributed))
 	}, "OTEL_TRACES_SAMPLER=parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG=0.1")
 }
@@ -213,7 +213,7 @@ func TestSampledModeAtTenPercentOfTheTime(t *testing.T) {
 		if lost := s.total(semconv.MetricRecordsDropped) - s.total(semconv.MetricRecordsDropped, semconv.Reason.String(semconv.ReasonOutsideCapture)); lost != 0 {
 			t.Errorf("%d records lost: %v", lost, s.Points(semconv.MetricRecordsDropped.Name))
 		}
-		t.Logf("%d requests whole and %d skipped; on for %.2f of %.2f s; %d records without a launch", o.whole, o.empty, on, all, s.total(semconv.MetricRecordsUnattributed))
+		t.Logf("%d requests whole and %d skipped; on for %.2f of %.2f s; %d records unattributed", o.whole, o.empty, on, all, s.total(semconv.MetricRecordsUnattributed))
 	})
 }
 
@@ -296,7 +296,30 @@ func TestAThreadThatCOwnsCanLaunchForAScope(t *testing.T) {
 		})
 		o := s.finish()
 		if unscoped := s.total(semconv.MetricRecordsUnattributed, semconv.Reason.String(semconv.ReasonNoScope)); o.placed != 1 || unscoped != 1 {
-			t.Errorf("%d kernels in the scope and %d outside, want 1 and 1", o.placed, unscoped)
+			t.Errorf("%d kernels in the scope and %d outside, want 1 and 1: %v", o.placed, unscoped, s.Points(semconv.MetricRecordsUnattributed.Name))
 		}
 	})
+}
+
+func TestRuntimeLaunchesHaveTheirScope(t *testing.T) {
+	for _, when := range []string{"always", "sampled", "late"} {
+		t.Run(when, func(t *testing.T) {
+			isolatedWithWorkloads(t, func() {
+				s := startExport(t)
+				if when == "late" {
+					workload("use_runtime")
+				} else {
+					t.Setenv("OTELGPU_MODE", when)
+				}
+				s.gpu = must(otelgpu.Start(t.Context()))
+				if when == "sampled" { // the runtime starts while capture is off
+					workload("use_runtime")
+				}
+				for x := 1; x <= 3; x++ {
+					s.scope(t.Context(), 5, x, 1, func(context.Context) { workload("use_runtime_launches", uintptr(x)) })
+				}
+				s.expectNoLoss(s.finish(), 15)
+			})
+		})
+	}
 }

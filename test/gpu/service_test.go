@@ -106,7 +106,8 @@ func (s *service) finish() (o outcome) {
 		case 0:
 			o.empty++
 		default:
-			s.t.Errorf("a span has %d records, want %v", count, host.Attributes)
+			s.t.Log(s.Points(semconv.MetricRecordsDropped.Name), s.Points(semconv.MetricRecordsUnattributed.Name))
+			s.t.Fatalf("a span has %d records, want %d", count, host.Int(wantCount))
 		}
 	}
 	if made := s.total(semconv.MetricSpansEmitted); made != ours {
@@ -150,6 +151,7 @@ func (s *service) expectNoLoss(o outcome, records int) {
 	if o.records != records || o.empty != 0 || seen != records || dropped != 0 || unattributed != 0 {
 		s.t.Errorf("%d records under spans, %d spans empty, %d seen, %d dropped, %d unattributed; want %d records",
 			o.records, o.empty, seen, dropped, unattributed, records)
+		s.t.Log(s.Points(semconv.MetricRecordsDropped.Name), s.Points(semconv.MetricRecordsUnattributed.Name))
 	}
 }
 

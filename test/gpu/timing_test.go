@@ -5,6 +5,7 @@ package gpu
 import (
 	"context"
 	"math"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -20,18 +21,26 @@ func TestAKernelAgreesWithCUDAEvents(t *testing.T) {
 	isolated(t, func() {
 		s := startService(t)
 		stream := s.newStream()
-		s.run(stream, 1, 1, 1, 0)
 		var byEvents []float64
-		s.scope(t.Context(), 10, 1, 1, func(context.Context) {
-			s.use(func() {
-				before, after := must(cuda.NewEvent()), must(cuda.NewEvent())
-				for range 10 {
-					check(stream.Record(before))
+		s.use(func() {
+			// All of it queues behind a first kernel, or the events would also
+			// time the launch call.
+			events := make([]cuda.Event, 20)
+			for i := range events {
+				events[i] = must(cuda.NewEvent())
+			}
+			s.spin(stream, 1, 1, 1, 20*time.Millisecond)
+			s.scope(t.Context(), 10, 1, 1, func(context.Context) {
+				for pair := range slices.Chunk(events, 2) {
+					check(stream.Record(pair[0]))
 					s.spin(stream, 1, 1, 1, 10*time.Millisecond)
-					check(stream.Record(after), stream.Synchronize())
-					byEvents = append(byEvents, 1e6*float64(must(cuda.Get[float32]("cuEventElapsedTime", uintptr(before), uintptr(after)))))
+					check(stream.Record(pair[1]))
 				}
 			})
+			check(stream.Synchronize())
+			for pair := range slices.Chunk(events, 2) {
+				byEvents = append(byEvents, 1e6*float64(must(cuda.Get[float32]("cuEventElapsedTime", uintptr(pair[0]), uintptr(pair[1])))))
+			}
 		})
 		worst := 0.0
 		for _, span := range s.finish().spans {

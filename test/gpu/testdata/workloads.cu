@@ -22,6 +22,28 @@ extern "C" int use_runtime() {
 	return cudaFree(memory);
 }
 
+// Causes five records through the runtime: a copy, a set, two kernels and a graph.
+extern "C" int use_runtime_launches(unsigned grid) {
+	static char host[64];
+	void *memory;
+	cudaStream_t stream;
+	cudaGraph_t graph;
+	cudaGraphExec_t executable;
+	TRY(cudaMalloc(&memory, sizeof host));
+	TRY(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+	TRY(cudaMemcpyAsync(memory, host, sizeof host, cudaMemcpyHostToDevice, stream));
+	TRY(cudaMemsetAsync(memory, 0, sizeof host, stream));
+	nothing<<<grid, 1, 0, stream>>>();
+	cudaLaunchConfig_t config = {dim3(grid), dim3(1), 0, stream, nullptr, 0};
+	TRY(cudaLaunchKernelEx(&config, nothing));
+	TRY(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+	nothing<<<grid, 1, 0, stream>>>();
+	TRY(cudaStreamEndCapture(stream, &graph));
+	TRY(cudaGraphInstantiate(&executable, graph, 0));
+	TRY(cudaGraphLaunch(executable, stream));
+	return cudaStreamSynchronize(stream);
+}
+
 extern "C" int use_nvtx() {
 	nvtxNameOsThreadA(syscall(SYS_gettid), "annotator");
 	nvtxMarkA("mark");

@@ -1,0 +1,72 @@
+package cupti
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+	"unsafe"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/dl"
+)
+
+type fake struct {
+	*Library
+	raw *dl.Library
+}
+
+// The fake has the driver's soname and CUPTI's file name, so that the process
+// takes it for both, even on a machine with a GPU.
+var loadFake = sync.OnceValues(func() (*dl.Library, error) {
+	folder, err := os.MkdirTemp("", "fake-cupti")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(folder)
+	path := filepath.Join(folder, "libcupti.so.12")
+	output, err := exec.Command("cc", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-Wl,-soname,libcuda.so.1", "-o", path, "testdata/fake.c").CombinedOutput()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %s", err, output)
+	}
+	return dl.Open(path, false)
+})
+
+func newFake(t *testing.T) fake {
+	t.Helper()
+	if err := dl.Supported(); err != nil {
+		t.Skip(err)
+	}
+	raw := must(loadFake())(t)
+	raw.Func("fake_reset").Call(0)
+	t.Setenv("OTELGPU_CUPTI_PATH", "/no/such/file") // the loaded one wins
+	return fake{must(Open())(t), raw}
+}
+
+func (f fake) startCUDA() { f.raw.Func("cuInit").Call() }
+
+func (f fake) launch(name *byte, grid int) {
+	f.raw.Func("fake_launch").Call(uintptr(unsafe.Pointer(name)), uintptr(grid))
+}
+
+func (f fake) enabled(kind Kind) bool { return f.raw.Func("fake_enabled").Call(uintptr(kind)) != 0 }
+
+var kernelName = dl.CString("k")
+
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		check(t, err)
+		return value
+	}
+}
+
+func check(t *testing.T, errs ...error) {
+	t.Helper()
+	for _, err := range errs {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}

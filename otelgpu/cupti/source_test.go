@@ -1,0 +1,172 @@
+package cupti
+
+import (
+	"errors"
+	"math"
+	"runtime"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+)
+
+func newSource(t *testing.T, options SourceOptions) *Source {
+	s := must(NewSource(options))(t)
+	t.Cleanup(func() { check(t, s.Close()) })
+	return s
+}
+
+// scopes reads a source dry, and returns the scope of each kernel by its grid.
+func scopes(t *testing.T, s *Source) map[uint32][]uint64 {
+	check(t, s.Flush())
+	var b activity.Batch
+	for before := -1; b.Len() > before; {
+		before = b.Len()
+		check(t, s.Read(&b))
+	}
+	byLaunch, byGrid := map[uint64]uint64{}, map[uint32][]uint64{}
+	for _, l := range b.Launches {
+		byLaunch[l.Correlation] = l.Scope
+	}
+	for _, r := range b.Records {
+		byGrid[r.Grid[0]] = append(byGrid[r.Grid[0]], byLaunch[r.Correlation])
+	}
+	return byGrid
+}
+
+func TestEachThreadsKernelsGetItsScope(t *testing.T) {
+	f := newFake(t)
+	f.raw.Func("fake_reset").Call(math.MaxUint32 - 30_000)
+	s := newSource(t, SourceOptions{})
+	f.startCUDA() // while capture is off
+	check(t, s.SetCapture(true))
+	var all sync.WaitGroup
+	for scope := 1; scope <= 16; scope++ {
+		all.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			if err := s.Push(uint64(scope)); err != nil {
+				t.Error(err)
+			}
+			for range 1500 {
+				f.launch(kernelName, scope)
+			}
+			if err := s.Pop(); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	all.Wait()
+	f.launch(kernelName, 0)
+	got := scopes(t, s)
+	for grid := range uint32(17) {
+		if want := slices.Repeat([]uint64{uint64(grid)}, min(int(grid)*1500+1, 1500)); !slices.Equal(got[grid], want) {
+			t.Errorf("the %d kernels of grid %d have scopes %v", len(got[grid]), grid, slices.Compact(got[grid]))
+		}
+	}
+}
+
+func TestSwitchingNeverRemovesCUPTIsHooks(t *testing.T) {
+	f := newFake(t)
+	for range 2 {
+		s := newSource(t, SourceOptions{GraphNodes: true})
+		f.startCUDA()
+		for grid := range 4 {
+			check(t, s.SetCapture(grid%2 == 0))
+			f.launch(kernelName, grid)
+		}
+		if got := scopes(t, s); len(got) != 2 || len(got[0]) != 1 || len(got[2]) != 1 {
+			t.Errorf("captured %v, want grids 0 and 2", got)
+		}
+		check(t, s.Close())
+		if !errors.Is(s.SetCapture(true), ErrClosed) || f.enabled(KindKernel) {
+			t.Error("capture came on after Close")
+		}
+	}
+	if n := f.raw.Func("fake_unhookings").Call(); n != 0 {
+		t.Errorf("hooks were removed %d times", n)
+	}
+	if f.session(t, SessionOptions{}); f.enabled(KindMemset) || f.enabled(KindDriverAPI) {
+		t.Error("a session began with the source's kinds")
+	}
+}
+
+func TestWholeGraphsAreTracedOnlyFromBeforeCUDAStarts(t *testing.T) {
+	f := newFake(t)
+	early := newSource(t, SourceOptions{})
+	if check(t, early.SetCapture(true), early.SetCapture(false)); early.GraphNodes() || !f.enabled(KindGraph) {
+		t.Error("an early source does not keep tracing whole graphs")
+	}
+	check(t, early.Close())
+	f.startCUDA()
+	if late := newSource(t, SourceOptions{}); !late.GraphNodes() || f.enabled(KindGraph) {
+		t.Error("a late source traces whole graphs, which crashes CUPTI")
+	}
+}
+
+func TestADriverWithoutTheProfilerCalls(t *testing.T) {
+	newFake(t)
+	if err := newSource(t, SourceOptions{}).SetProfiler(true); !errors.Is(err, ErrNotSupported) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestReadingAllocatesNothingPerRecord(t *testing.T) {
+	f := newFake(t)
+	s := newSource(t, SourceOptions{})
+	f.startCUDA()
+	check(t, s.SetCapture(true))
+	for range 60_000 {
+		f.launch(kernelName, 1)
+	}
+	var b activity.Batch
+	perRead := testing.AllocsPerRun(5, func() {
+		b.Reset()
+		check(t, s.Read(&b))
+	})
+	if perRead > 10 || len(b.Records) != recordsPerRead/2 {
+		t.Errorf("%v allocations for %d records", perRead, len(b.Records))
+	}
+}
+
+func TestCorrelationIDsKeepCountingPastTheirWrap(t *testing.T) {
+	translator := newTranslator()
+	var got []uint64
+	for _, id := range []CorrelationID{math.MaxUint32 - 1, 2, math.MaxUint32, 0, 1 << 30, 3} {
+		got = append(got, translator.widen(id))
+	}
+	if want := []uint64{1<<32 - 2, 1<<32 + 2, 1<<32 - 1, 0, 1<<32 + 1<<30, 1<<32 + 3}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestTranslation(t *testing.T) {
+	s := NewTestSource()
+	s.Feed(
+		&Device{ID: 1, Name: "hidden"},
+		&Device{ID: 1, Name: "part", Visible: true, MIG: true, MIGUUID: [16]byte{0xab, 15: 1}},
+		&ExternalCorrelation{Stack: ExternalScope, ID: 7, Correlation: 1},
+		&ExternalCorrelation{Stack: ExternalCustom0, ID: 99, Correlation: 2}, // another tool's
+		&ExternalCorrelation{Stack: ExternalScope, ID: 8, Correlation: 3},
+		&API{Name: "cudaMemcpyAsync_v3020", Runtime: true, Correlation: 1},
+		&API{Name: "cuLaunchKernelEx_ptsz", Correlation: 2},
+		&API{Name: "cuGraphLaunch", Correlation: 3},
+		&API{Name: "cuStreamSynchronize", Correlation: 4},
+		&Memcpy{Copy: CopyAtoH, Bytes: 5}, &PeerMemcpy{Bytes: 6},
+		&Kernel{StaticSharedMemory: 1, DynamicSharedMemory: 2},
+		&Memory{Memory: MemoryPinned, Bytes: 1}, &Memory{Memory: MemoryDevice, Operation: MemoryReleased, Bytes: 2},
+	)
+	var b activity.Batch
+	check(t, s.Read(&b))
+	launches := []activity.Launch{{Correlation: 1, Scope: 7, Many: true}, {Correlation: 2}, {Correlation: 3, Scope: 8, Many: true}}
+	records := []activity.Record{
+		{Kind: activity.Memcpy, Direction: activity.DeviceToHost, Bytes: 5},
+		{Kind: activity.Memcpy, Direction: activity.PeerToPeer, Bytes: 6},
+		{Kind: activity.Kernel, SharedMemory: 3},
+	}
+	if !slices.Equal(b.Launches, launches) || !slices.Equal(b.Records, records) || !slices.Equal(b.Allocations, []activity.Allocation{{Bytes: 2, Freed: true}}) ||
+		len(b.Devices) != 2 || b.Devices[1].ID != "MIG-ab000000-0000-0000-0000-000000000001" {
+		t.Errorf("got %+v", b)
+	}
+}

@@ -1,0 +1,141 @@
+// Stands in for libcupti and libcuda where there is no GPU, so that the tests can
+// run the real loader, buffer callbacks and ring. It has one buffer, and the
+// habits of CUPTI's hooks that strategy.c works around.
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+enum { DRIVER = 4, KERNEL = 10, EXTERNAL = 39, CUSTOM2 = 5, LAUNCH_ID = 3 };
+
+static const char *const driver_names[] = {NULL, "cuInit", "cuCtxSynchronize", "cuLaunchKernel"};
+static const char *const runtime_names[] = {NULL, "cudaDriverGetVersion_v3020", "cudaMalloc_v3020", "cudaMalloc_v12000"};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool kinds[64], apis[4], started, hooked;
+static void (*request)(uint8_t **, size_t *, size_t *);
+static void (*complete)(void *, uint32_t, uint8_t *, size_t, size_t);
+static uint64_t (*now)(void);
+static void (*callback)(void *, uint32_t, uint32_t, void *);
+static uint8_t *buffer;
+static size_t size, used, dropped;
+static uint32_t correlation, unhookings;
+static __thread uint64_t stack[16];
+static __thread int depth;
+
+static size_t size_of(uint32_t kind) { return kind == KERNEL ? 216 : kind == DRIVER ? 40 : 24; }
+
+static void deliver(void) {
+	if (buffer) complete(NULL, 0, buffer, size, used);
+	buffer = NULL;
+}
+
+static void put(const void *record) {
+	size_t max, length = size_of(*(const uint32_t *)record);
+	if (buffer && used + length > size) deliver();
+	if (!buffer) request(&buffer, &size, &max), used = 0;
+	if (!buffer) dropped++;
+	else memcpy(buffer + used, record, length), used += length;
+}
+
+// What the tests call.
+
+int fake_launch(const char *name, uint32_t grid) {
+	pthread_mutex_lock(&lock);
+	uint64_t id = ++correlation, time = now();
+	bool api = hooked && kinds[DRIVER] && apis[LAUNCH_ID];
+	if (api && kinds[EXTERNAL] && depth) put((uint64_t[3]){EXTERNAL | (uint64_t)CUSTOM2 << 32, stack[depth - 1], id});
+	if (kinds[KERNEL]) put((uint64_t[27]){KERNEL, [2] = time + 10, time + 110, [6] = (uint64_t)grid << 32, [11] = id << 32, [13] = (uintptr_t)name});
+	if (api) put((uint64_t[5]){DRIVER | (uint64_t)LAUNCH_ID << 32, time, time + 5, 0, id});
+	pthread_mutex_unlock(&lock);
+	return 0;
+}
+
+int fake_unknown_record(void) { return put((uint64_t[3]){63}), 0; }
+int fake_call_back(uint32_t domain, uint32_t id, void *data) { return callback(NULL, domain, id, data), 0; }
+int fake_enabled(int kind) { return kinds[kind]; }
+int fake_unhookings(void) { return (int)unhookings; }
+
+int fake_reset(uint32_t last_correlation) {
+	memset(kinds, 0, sizeof kinds);
+	started = hooked = false;
+	correlation = last_correlation;
+	unhookings = 0;
+	return 0;
+}
+
+// The driver, which lacks cuProfilerStart and cuProfilerStop.
+
+int cuInit(void) {
+	started = true;
+	hooked = kinds[DRIVER] && (apis[1] || apis[2] || apis[3]);
+	return 0;
+}
+
+int cuDeviceGetCount(int *count) { return *count = 0, started ? 0 : 3; }
+
+// CUPTI.
+
+int cuptiGetVersion(uint32_t *version) { return *version = 26, 0; }
+int cuptiGetResultString(int result, const char **text) { return *text = result == 27 ? "NOT_SUPPORTED" : "FAILED", 0; }
+int cuptiSetThreadIdType(void) { return 0; }
+int cuptiActivityEnableHWTrace(void) { return 27; }
+int cuptiActivityEnableLatencyTimestamps(void) { return 0; }
+int cuptiActivityEnableRuntimeApi(void) { return 0; }
+int cuptiEnableDomain(void) { return 0; }
+int cuptiUnsubscribe(void) { return callback = NULL, 0; }
+int cuptiActivityRegisterTimestampCallback(uint64_t (*clock)(void)) { return now = clock, 0; }
+int cuptiActivityRegisterCallbacks(void *on_request, void *on_complete) { return request = on_request, complete = on_complete, 0; }
+
+int cuptiSubscribe(uintptr_t *handle, void *fn) {
+	if (callback) return 39;
+	return *handle = 1, callback = fn, 0;
+}
+
+int cuptiGetCallbackName(int domain, uint32_t id, const char **name) {
+	if (id < 1 || id > 3) return 1;
+	return *name = domain == 1 ? driver_names[id] : runtime_names[id], 0;
+}
+
+int cuptiActivityEnable(int kind) {
+	if (kind == DRIVER && !kinds[DRIVER]) hooked = started, memset(apis, 1, sizeof apis);
+	return kinds[kind] = true, 0;
+}
+
+int cuptiActivityEnableAndDump(int kind) { return cuptiActivityEnable(kind); }
+
+int cuptiActivityDisable(int kind) {
+	bool was = kinds[kind];
+	kinds[kind] = false;
+	bool work = kind == 1 || kind == 2 || kind == KERNEL, work_left = kinds[1] || kinds[2] || kinds[KERNEL];
+	unhookings += was && (kind == DRIVER || (work && !work_left));
+	return 0;
+}
+
+int cuptiActivityEnableDriverApi(uint32_t id, uint8_t on) { return id > 3 ? 1 : (apis[id] = on, 0); }
+int cuptiActivityPushExternalCorrelationId(int kind, uint64_t id) { return kind != CUSTOM2 ? 1 : (stack[depth++] = id, 0); }
+
+int cuptiActivityPopExternalCorrelationId(int kind, uint64_t *id) {
+	if (kind != CUSTOM2 || !depth) return 18;
+	if (depth--, id) *id = stack[depth];
+	return 0;
+}
+
+int cuptiActivityFlushAll(void) {
+	pthread_mutex_lock(&lock);
+	deliver();
+	return pthread_mutex_unlock(&lock);
+}
+
+int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *count) {
+	(void)context, (void)stream;
+	pthread_mutex_lock(&lock);
+	*count = dropped, dropped = 0;
+	return pthread_mutex_unlock(&lock);
+}
+
+int cuptiActivityGetNextRecord(uint8_t *start, size_t valid, uint8_t **record) {
+	uint8_t *next = *record ? *record + size_of(*(uint32_t *)*record) : start;
+	return next >= start + valid ? 12 : (*record = next, 0);
+}
