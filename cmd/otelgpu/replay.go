@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/direct"
 	"github.com/otelgpu/opentelemetry-gpu/internal/recording"
 	"github.com/otelgpu/opentelemetry-gpu/internal/replay"
 	"github.com/otelgpu/opentelemetry-gpu/internal/report"
@@ -74,17 +75,20 @@ func runReplay(cmd *cobra.Command, paths []string, f replayFlags) (err error) {
 		return err
 	}
 	options.To = out
-	spans := 0
+	spans, exporting := 0, true
 	for _, path := range paths {
+		if cmd.Context().Err() != nil || !exporting && !f.report {
+			break
+		}
 		n, fileErr := replay.File(cmd.Context(), path, options)
 		if spans, err = spans+n, errors.Join(err, fileErr); fileErr != nil && !errors.Is(fileErr, recording.ErrDamaged) {
-			break
+			options.To, exporting = direct.Discard{}, false
 		}
 	}
 	if err = errors.Join(err, out.close()); err == nil && out.name != "" {
 		fmt.Fprintf(cmd.ErrOrStderr(), "otelgpu: %d spans went to %s\n", spans, out.name)
 	}
-	if f.report && (err == nil || errors.Is(err, recording.ErrDamaged)) {
+	if f.report && cmd.Context().Err() == nil {
 		err = errors.Join(err, options.Report.Print(out.terminal))
 	}
 	return err

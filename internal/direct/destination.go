@@ -5,15 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
@@ -53,17 +50,15 @@ func (l Lines) write(message proto.Message) error {
 
 // Network sends requests where the OTEL_* variables say.
 type Network struct {
-	warn                        func(error)
 	tracesTarget, metricsTarget exporters.Target
 	traces                      otlptrace.Client   // nil if off
 	metrics                     sdkmetric.Exporter // nil if off
-	noMetrics                   bool               // the endpoint takes none
 }
 
 // Dial sets up the exporters without waiting for the collector. warn hears of
 // trouble that does not stop the export.
 func Dial(ctx context.Context, warn func(error)) (n *Network, err error) {
-	n = &Network{warn: warn}
+	n = &Network{}
 	if n.tracesTarget, err = exporters.Traces.Target(); err != nil {
 		return nil, err
 	}
@@ -77,8 +72,7 @@ func Dial(ctx context.Context, warn func(error)) (n *Network, err error) {
 		}
 	}
 	if !n.metricsTarget.Off {
-		if n.metrics, err = n.metricsTarget.MetricExporter(ctx); err != nil {
-			n.metrics = nil
+		if n.metrics, err = n.metricsTarget.MetricExporter(ctx, warn); err != nil {
 			return nil, errors.Join(err, n.Close(ctx))
 		}
 	}
@@ -100,17 +94,10 @@ func (n *Network) Traces(ctx context.Context, spans *tracepb.ResourceSpans) erro
 }
 
 func (n *Network) Metrics(ctx context.Context, metrics *metricdata.ResourceMetrics) error {
-	if n.metrics == nil || n.noMetrics {
+	if n.metrics == nil {
 		return nil
 	}
-	err := n.metrics.Export(ctx, metrics)
-	// Jaeger and Tempo take traces alone. The HTTP exporter has no typed error.
-	if err != nil && (status.Code(err) == codes.Unimplemented || strings.Contains(err.Error(), "404 Not Found")) {
-		n.noMetrics = true
-		n.warn(fmt.Errorf("%v takes no metrics, so only spans are sent", n.metricsTarget))
-		return nil
-	}
-	return explain("metrics", n.metricsTarget, err)
+	return explain("metrics", n.metricsTarget, n.metrics.Export(ctx, metrics))
 }
 
 func explain(what string, target exporters.Target, err error) error {

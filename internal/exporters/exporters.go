@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
@@ -16,6 +17,9 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 // A Signal is the part of a variable's name that says what it applies to.
@@ -89,10 +93,38 @@ func (t Target) TraceClient() otlptrace.Client {
 	return otlptracehttp.NewClient(optionIf(t.insecure, otlptracehttp.WithInsecure())...)
 }
 
-// MetricExporter returns an exporter. t must not be off.
-func (t Target) MetricExporter(ctx context.Context) (sdkmetric.Exporter, error) {
+// MetricExporter returns an exporter. t must not be off. Jaeger and Tempo take
+// traces alone: at such an endpoint it warns once, and does not fail.
+func (t Target) MetricExporter(ctx context.Context, warn func(error)) (sdkmetric.Exporter, error) {
+	exporter, err := t.newMetricExporter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &optionalMetrics{Exporter: exporter, target: t, warn: warn}, nil
+}
+
+func (t Target) newMetricExporter(ctx context.Context) (sdkmetric.Exporter, error) {
 	if t.Protocol == "grpc" {
 		return otlpmetricgrpc.New(ctx, optionIf(t.insecure, otlpmetricgrpc.WithInsecure())...)
 	}
 	return otlpmetrichttp.New(ctx, optionIf(t.insecure, otlpmetrichttp.WithInsecure())...)
+}
+
+type optionalMetrics struct {
+	sdkmetric.Exporter
+	target Target
+	warn   func(error)
+	warned sync.Once
+}
+
+func (e *optionalMetrics) Export(ctx context.Context, metrics *metricdata.ResourceMetrics) error {
+	err := e.Exporter.Export(ctx, metrics)
+	// The HTTP exporter has no typed error.
+	if err != nil && (status.Code(err) == codes.Unimplemented || strings.Contains(err.Error(), "404 Not Found")) {
+		e.warned.Do(func() {
+			e.warn(fmt.Errorf("%v takes no metrics; set OTEL_EXPORTER_OTLP_METRICS_ENDPOINT, or OTEL_METRICS_EXPORTER=none", e.target))
+		})
+		return nil
+	}
+	return err
 }

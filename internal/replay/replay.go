@@ -31,7 +31,7 @@ type Options struct {
 
 // File replays one recording and returns the number of spans. One that is cut
 // off or damaged gives what it holds: the first with a warning, the second with
-// an error.
+// an error. A failed export ends the replay, unless there is a report to finish.
 func File(ctx context.Context, path string, options Options) (spans int, err error) {
 	reader, err := recording.Open(path)
 	if err != nil {
@@ -52,7 +52,7 @@ func File(ctx context.Context, path string, options Options) (spans int, err err
 	}
 	hosts, records := newStandIns(sink.StandIn), 0
 	options.Shift.start(&batch)
-	for ; readErr == nil && sink.Err() == nil && ctx.Err() == nil; readErr = reader.Read(&batch) {
+	for ; readErr == nil && ctx.Err() == nil && (sink.Err() == nil || options.Report != nil); readErr = reader.Read(&batch) {
 		options.Shift.apply(&batch)
 		hosts.add(&batch)
 		b.Process(&batch)

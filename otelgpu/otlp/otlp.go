@@ -93,7 +93,7 @@ func (p *providers) install(ctx context.Context, c config) error {
 		p.tracer = sdktrace.NewTracerProvider(sdktrace.WithResource(merged), sdktrace.WithBatcher(exporter, batching...))
 	}
 	if !metrics.Off {
-		exporter, err := metrics.MetricExporter(ctx)
+		exporter, err := metrics.MetricExporter(ctx, otel.Handle)
 		if err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@
 package gpu
 
 import (
+	"errors"
 	"os"
 	"reflect"
 	"slices"
@@ -24,7 +25,8 @@ func TestCUPTIKernelWithItsCallAndExternalID(t *testing.T) {
 		if inner, outer := must(tr.library.PopExternalID(cupti.ExternalCustom0)), must(tr.library.PopExternalID(cupti.ExternalCustom0)); inner != 1<<40 || outer != 11 {
 			t.Errorf("popped %d and %d", inner, outer)
 		}
-		if _, err := tr.library.PopExternalID(cupti.ExternalCustom0); err == nil || err.(*cupti.Error).Result != cupti.ResultQueueEmpty {
+		_, err := tr.library.PopExternalID(cupti.ExternalCustom0)
+		if cause, ok := errors.AsType[*cupti.Error](err); !ok || cause.Result != cupti.ResultQueueEmpty {
 			t.Errorf("an empty stack gave %v", err)
 		}
 		check(cuda.Params([]uint64{0}, func(params uintptr) error {

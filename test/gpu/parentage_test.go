@@ -57,7 +57,11 @@ func (s *service) serveAll(handle func(ctx context.Context, request int, stream 
 		handle(r.Context(), must(strconv.Atoi(r.FormValue("request"))), stream)
 	})), "server"))
 	defer server.Close()
-	concurrently(func(request int) { check(must(http.Get(fmt.Sprint(server.URL, "?request=", request))).Body.Close()) })
+	concurrently(func(request int) {
+		response, err := http.Get(fmt.Sprint(server.URL, "?request=", request))
+		check(err)
+		check(response.Body.Close())
+	})
 }
 
 func expect(ctx context.Context, count, x int) {
