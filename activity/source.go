@@ -3,7 +3,8 @@ package activity
 // A Source yields batches, from a file or from a device.
 type Source interface {
 	// Read adds a bounded amount of what is ready to an empty batch. It does
-	// not wait for a device. A file sets the batch's time and ends with io.EOF.
+	// not wait for a device, and adds nothing only if nothing is ready. A file
+	// sets the batch's time and ends with io.EOF.
 	Read(*Batch) error
 
 	// Close releases the source.
@@ -12,7 +13,8 @@ type Source interface {
 
 // A Capturer is a live [Source]. It starts with capture off, and its times are
 // those of [Now]. Read, Flush, Stop and Close are called from one goroutine.
-// The other methods are called from any, also after Close.
+// The other methods are called from any, also after Close. The set of methods is
+// final: a further ability will be a further interface.
 type Capturer interface {
 	Source
 

@@ -19,7 +19,8 @@ const (
 	generationAge  = int64(5 * time.Minute)
 	generationSize = 1 << 16
 
-	// A record past these is taken to have garbage for times.
+	// A record has garbage for times if it is longer or older than the first, or
+	// is further than the second ahead of the present or before its launch.
 	longestRecord = int64(7 * 24 * time.Hour)
 	farthestAhead = int64(time.Minute)
 )
@@ -42,7 +43,7 @@ type Bridge struct {
 	open       openSummaries
 	budget     budget
 	devices    map[uint32]*device
-	memory     map[allocationKey]int64
+	memory     memory
 	meter      meter
 }
 
@@ -58,7 +59,7 @@ func New(sink Sink, config Config) (*Bridge, error) {
 		launches: newLaunchTable(),
 		unscoped: host{traced: config.Unscoped, scopes: 1},
 		devices:  map[uint32]*device{},
-		memory:   map[allocationKey]int64{},
+		memory:   newMemory(),
 	}
 	b.scopes.Limit, b.scopes.Keep = generationSize, func(s *scope) bool { return !s.ended }
 	b.hosts.Limit, b.hosts.Keep = generationSize, func(h *host) bool { return h.scopes > 0 }
@@ -127,11 +128,15 @@ func (b *Bridge) Close() {
 	b.Flush()
 }
 
+func (b *Bridge) plausible(t int64) bool {
+	return t > 0 && t-b.now <= farthestAhead && b.now-t <= longestRecord
+}
+
 // admit checks a new record and sends it on, or parks it until its launch comes.
 func (b *Bridge) admit(r *activity.Record) {
 	b.meter.add(b.meter.seen, 1)
 	switch {
-	case !r.Kind.Valid(), r.Start <= 0, r.End < r.Start, r.End-r.Start > longestRecord, r.End-b.now > farthestAhead:
+	case !r.Kind.Valid(), r.Start <= 0, r.End < r.Start, r.End-r.Start > longestRecord, !b.plausible(r.End), b.device(r.Device) == nil:
 		b.meter.count(semconv.MetricRecordsDropped, semconv.ReasonInvalid, 1)
 	case b.duplicates.seen(r):
 		b.meter.count(semconv.MetricRecordsDropped, semconv.ReasonDuplicate, 1)
@@ -146,12 +151,8 @@ func (b *Bridge) admit(r *activity.Record) {
 // account counts a record whose launch and scope are settled. Either may be nil.
 func (b *Bridge) account(r *activity.Record, launch *activity.Launch, s *scope) {
 	d := b.device(r.Device)
-	if d == nil {
-		b.meter.count(semconv.MetricRecordsDropped, semconv.ReasonInvalid, 1)
-		return
-	}
 	e := entry{Record: *r, name: b.name(r)}
-	if launch != nil && launch.Time > 0 && launch.Time-b.now <= farthestAhead {
+	if launch != nil && b.plausible(launch.Time) {
 		e.launched, e.thread = launch.Time, launch.Thread
 		// The device's clock is mapped onto the host's by interpolation, so
 		// it can be a little off. The length is the device's own, and stays.

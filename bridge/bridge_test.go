@@ -97,7 +97,7 @@ func TestSummariesCloseOnTime(t *testing.T) {
 	r.kernel(batch, idle, "k", 0, 1, 2)
 	batch.ScopeEnds = []activity.ScopeEnd{{ID: ended, Time: t0 + 5}}
 	var closedAt []int64
-	for now := int64(0); now <= 6100*ms; now += 100 * ms {
+	for now := int64(0); now <= 3100*ms; now += 100 * ms {
 		r.kernel(batch, busy, "k", now, now, now+1)
 		batch.Time = t0 + now
 		r.Process(batch)
@@ -106,7 +106,7 @@ func TestSummariesCloseOnTime(t *testing.T) {
 			closedAt = append(closedAt, now/ms)
 		}
 	}
-	if want := []int64{400, 1000, 3000, 6100}; !slices.Equal(closedAt, want) {
+	if want := []int64{400, 1000, 1500, 3100}; !slices.Equal(closedAt, want) {
 		t.Errorf("summaries closed at %v ms, want %v", closedAt, want)
 	}
 }
@@ -123,14 +123,18 @@ func TestALongJobContinuesInLinkedTraces(t *testing.T) {
 		r.Flush()
 		batch.Reset()
 	}
-	inTrace, continued := 0, 0
+	inTrace, continued, continuations := 0, 0, map[[16]byte]int{}
 	for _, tree := range r.trees {
 		checkTree(t, tree)
+		continuations[tree.Continuation]++
 		if !tree.Root {
 			inTrace += tree.Len()
 		} else if continued++; !tree.Host.IsValid() || !value(&tree.Summary, semconv.Continued).AsBool() || tree.Len() != 64 {
 			t.Fatalf("%+v is no full summary that links back", tree)
 		}
+	}
+	if want := 1 + (continued+14)/15; len(continuations) != want { // 15 full summaries fit a trace
+		t.Errorf("%d traces, want %d", len(continuations), want)
 	}
 	if inTrace < 990 || inTrace > 1000 || continued == 0 || r.because(semconv.MetricSummariesDegraded, semconv.ReasonTraceBudget) == 0 {
 		t.Errorf("%d spans in the trace and %d continued", inTrace, continued)
@@ -261,10 +265,10 @@ func TestCoverageAndPartialScopes(t *testing.T) {
 func TestMemoryIsRightInAnyOrderAndNeverNegative(t *testing.T) {
 	r := newRig(t, Config{})
 	r.Process(&activity.Batch{Time: t0, Allocations: []activity.Allocation{
-		{Address: 1, Bytes: 1000, Freed: true}, // from before capture
-		{Address: 2, Bytes: 200, Freed: true}, {Address: 2, Bytes: 200},
-		{Address: 3, Bytes: 30}, {Address: 3, Bytes: 30}, {Address: 3, Bytes: 30, Freed: true},
-		{Address: 4, Bytes: 4},
+		{Address: 1, Bytes: 1000, Time: 1, Freed: true}, // from before capture
+		{Address: 2, Bytes: 200, Time: 2, Freed: true}, {Address: 2, Bytes: 200, Time: 1},
+		{Address: 3, Bytes: 30, Time: 1}, {Address: 3, Bytes: 30, Time: 3}, {Address: 3, Bytes: 30, Time: 2, Freed: true},
+		{Address: 4, Bytes: 4, Time: 1, Freed: true}, {Address: 4, Bytes: 4, Time: 2}, // from before capture, then used again
 	}})
 	if got := r.total(semconv.MetricMemoryAllocated); got != 34 {
 		t.Errorf("%v bytes allocated, want 34", got)

@@ -44,14 +44,14 @@ func (d *Detail) UnmarshalText(text []byte) error {
 type Config struct {
 	Detail Detail
 
-	// Window is the longest that a summary collects records. Default 3 s.
+	// Window is the longest that a summary collects records. Default 1.5 s.
 	Window time.Duration
 
 	// SpansPerSummary bounds a summary with its children. Default 64.
 	SpansPerSummary int
 
-	// SpansPerTrace bounds our spans in one trace. Later summaries start
-	// traces of their own that link back. Default 1,000.
+	// SpansPerTrace bounds our spans in one trace. Later summaries go to
+	// further traces, and link back. Default 1,000.
 	SpansPerTrace int
 
 	// SpansPerSecond is the rate past which detail degrades toward bare
@@ -91,7 +91,7 @@ func (c Config) Validate() error {
 }
 
 func (c Config) withDefaults() Config {
-	c.Window = cmp.Or(c.Window, 3*time.Second)
+	c.Window = cmp.Or(c.Window, 1500*time.Millisecond)
 	c.SpansPerSummary = cmp.Or(c.SpansPerSummary, 64)
 	c.SpansPerTrace = cmp.Or(c.SpansPerTrace, 1000)
 	c.MaxSeries = cmp.Or(c.MaxSeries, 1000)

@@ -11,9 +11,8 @@ import (
 )
 
 const (
-	maxDevices     = 256
-	maxAllocations = 1 << 18 // live ones; more are not followed
-	maxUnmerged    = 1 << 14 // intervals waiting to join a device's cover
+	maxDevices  = 256
+	maxUnmerged = 1 << 14 // intervals waiting to join a device's cover
 )
 
 type device struct {
@@ -93,29 +92,4 @@ func (b *Bridge) measureBusy(d *device) {
 	merged, _ := union(d.unmerged)
 	b.meter.add(d.busy, d.cover.add(merged))
 	d.unmerged = d.unmerged[:0]
-}
-
-type allocationKey struct {
-	device  uint32
-	address uint64
-	bytes   uint64
-}
-
-// allocate follows device memory. Threads report in any order, so each block
-// has a balance of allocations less frees, and only a positive one counts: the
-// free of a block from before capture began must not make the total negative.
-func (b *Bridge) allocate(a activity.Allocation) {
-	d, key := b.device(a.Device), allocationKey{a.Device, a.Address, a.Bytes}
-	before, known := b.memory[key]
-	if d == nil || !known && len(b.memory) == maxAllocations {
-		return
-	}
-	after := before + 1
-	if a.Freed {
-		after = before - 1
-	}
-	if b.memory[key] = after; after == 0 {
-		delete(b.memory, key)
-	}
-	b.meter.add(d.memory, (max(after, 0)-max(before, 0))*int64(a.Bytes))
 }

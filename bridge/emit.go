@@ -70,11 +70,15 @@ func (b *Bridge) observe(s *summary, t timing) {
 }
 
 func (b *Bridge) emitTree(s *summary, t timing, g grant) {
+	continued := g.into != nil && g.into.continued
 	tree := &Tree{
 		Host:   s.host.spanContext(),
-		Root:   g.continued || !s.host.span.Valid(),
+		Root:   continued || !s.host.span.Valid(),
 		offset: b.timeline.offset(t.start),
 		device: s.device.identity[0],
+	}
+	if continued {
+		tree.Continuation = g.into.id
 	}
 	detail := DetailSummary
 	if g.spans > 1 {
@@ -87,9 +91,9 @@ func (b *Bridge) emitTree(s *summary, t timing, g grant) {
 		Name:       semconv.SummaryName,
 		Start:      time.Unix(0, t.start+tree.offset),
 		End:        time.Unix(0, t.end+tree.offset),
-		Attributes: b.summaryAttributes(s, t, detail, g.continued),
+		Attributes: b.summaryAttributes(s, t, detail, continued),
 	}
-	b.budget.spend(tree)
+	b.budget.spend(g, tree.Len())
 
 	spans := int64(tree.Len())
 	b.meter.add(b.meter.emitted, spans)

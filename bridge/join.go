@@ -74,6 +74,10 @@ func (b *Bridge) join(r *activity.Record, last bool) bool {
 			return false
 		}
 	}
+	if l != nil && b.plausible(l.Time) && l.Time-r.Start > farthestAhead {
+		b.meter.count(semconv.MetricRecordsDropped, semconv.ReasonInvalid, 1)
+		return true
+	}
 	// A tracer that missed a launch may repeat the thread's previous id, which
 	// can be another request's.
 	if l == nil || l.matched && !l.Many {

@@ -80,11 +80,12 @@ func (w *world) drawRecord(t *rapid.T, launch activity.Launch, node, span uint64
 	case fault == 1:
 		w.duplicates++
 		add(r)
-	case fault >= 2 && fault <= 6:
+	case fault >= 2 && fault <= 8:
 		w.invalid++
 		[]func(){
 			func() { r.Start, r.End = 0, 0 }, func() { r.End = r.Start - 1 }, func() { r.Kind = 99 },
 			func() { r.End = math.MaxInt64 }, func() { r.Start = math.MinInt64 },
+			func() { r.Start, r.End = 1000, 2000 }, func() { r.Start, r.End = r.Start-2*farthestAhead, r.End-2*farthestAhead },
 		}[fault-2]()
 		add(r)
 	}
@@ -145,11 +146,13 @@ func (w *world) checkSpans(t *rapid.T, r *rig, config Config) {
 				t.Fatalf("%v is under span %d", child, span)
 			}
 		}
+		in := tree.Continuation
 		if !tree.Root {
-			perTrace[tree.Host.TraceID().String()] += tree.Len()
+			in = tree.Host.TraceID()
 		}
+		perTrace[in.String()] += tree.Len()
 		if config.Detail != DetailAll && (tree.Len() > min(config.SpansPerSummary, config.SpansPerTrace) ||
-			perTrace[tree.Host.TraceID().String()] > config.SpansPerTrace) {
+			in.IsValid() && perTrace[in.String()] > config.SpansPerTrace) {
 			t.Fatalf("past the budget: %d spans in a summary, %v by trace", tree.Len(), perTrace)
 		}
 	}

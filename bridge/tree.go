@@ -19,9 +19,12 @@ type Tree struct {
 	// Host is the span that caused the work. It is invalid if there is none.
 	Host trace.SpanContext
 
-	// Root says that the summary starts a new trace, with a link to Host if
-	// that is valid. Otherwise it is a child of Host.
+	// Root says that the summary has no parent. Otherwise it is a child of Host.
 	Root bool
+
+	// Continuation is the trace of a root whose Host's trace has spent its
+	// budget. Such a root links to Host, and shares the trace with others.
+	Continuation trace.TraceID
 
 	Summary Span
 

@@ -30,6 +30,13 @@ const (
 
 var modeNames = []string{"always", "sampled", "region"}
 
+func (m Mode) String() string {
+	if int(m) >= len(modeNames) {
+		return fmt.Sprintf("Mode(%d)", m)
+	}
+	return modeNames[m]
+}
+
 // Detail says which spans a summary gets.
 type Detail = bridge.Detail
 
@@ -54,11 +61,12 @@ type config struct {
 	maxThreads     int
 	ringSize       int
 	record         string
+	recordLimit    int64
 }
 
 // newConfig layers the options over the environment over the defaults.
 func newConfig(options []Option) (config, error) {
-	c := config{share: 0.1, maxThreads: 512}
+	c := config{share: 0.1, maxThreads: 512, recordLimit: 1 << 30}
 	flags := flag.NewFlagSet("otelgpu", flag.ContinueOnError)
 	settings.Bridge(flags, &c.bridge)
 	flags.Func("mode", "", func(text string) error {
@@ -75,9 +83,8 @@ func newConfig(options []Option) (config, error) {
 	flags.IntVar(&c.bridge.SpansPerSecond, "spans-per-second", 0, "")
 	flags.IntVar(&c.ringSize, "ring-size", 0, "")
 	flags.StringVar(&c.record, "record", "", "")
-	if err := settings.FromEnvironment(flags, nil); err != nil {
-		return c, err
-	}
+	flags.Int64Var(&c.recordLimit, "record-limit", c.recordLimit, "")
+	err := settings.FromEnvironment(flags, nil)
 	for _, option := range options {
 		option.apply(&c)
 	}
@@ -85,6 +92,10 @@ func newConfig(options []Option) (config, error) {
 		c.bridge.SpansPerSecond = defaultSpansPerSecond
 	}
 	switch {
+	case err != nil:
+		return c, err
+	case c.recordLimit <= 0:
+		return c, fmt.Errorf("the recording's limit is %d bytes: it must be positive", c.recordLimit)
 	case int(c.mode) >= len(modeNames):
 		return c, fmt.Errorf("unknown mode %d", c.mode)
 	case !(c.share > 0 && c.share <= 1):
@@ -142,10 +153,14 @@ func WithRingSize(bytes int) Option { return option(func(c *config) { c.ringSize
 // It replaces a file that is there.
 func WithRecording(path string) Option { return option(func(c *config) { c.record = path }) }
 
+// WithRecordingLimit ends the recording once it holds about this many bytes.
+// Tracing goes on. The default is 1 GiB.
+func WithRecordingLimit(bytes int64) Option { return option(func(c *config) { c.recordLimit = bytes }) }
+
 // WithDetail sets which spans a summary gets. The default is [DetailTop].
 func WithDetail(detail Detail) Option { return option(func(c *config) { c.bridge.Detail = detail }) }
 
-// WithWindow sets the longest that a summary collects records. The default is 3 s.
+// WithWindow sets the longest that a summary collects records. The default is 1.5 s.
 func WithWindow(window time.Duration) Option {
 	return option(func(c *config) { c.bridge.Window = window })
 }

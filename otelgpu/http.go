@@ -16,6 +16,7 @@ import (
 //
 // Requests for a protocol upgrade or for server-sent events can last for hours,
 // so they pin no thread: their handlers call [Session.Do] around each step.
+// Other handlers run pinned; see Do for what that means for iter.Pull.
 func (s *Session) Middleware(next http.Handler, options ...ScopeOption) http.Handler {
 	if s.inert() {
 		return next

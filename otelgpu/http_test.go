@@ -7,6 +7,7 @@ import (
 	"runtime/pprof"
 	"sync"
 	"testing"
+	"time"
 
 	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
 
@@ -41,6 +42,8 @@ func TestTwentyThousandBlockedRequestsDoNotExhaustThreads(t *testing.T) {
 	const requests, limit = 20_000, 512
 	r := newRig(t, always)
 	var arrived, done sync.WaitGroup
+	r.tracker.mu.Lock() // as while capture is being switched: every request waits here first
+	time.AfterFunc(200*time.Millisecond, r.tracker.mu.Unlock)
 	arrived.Add(requests)
 	proceed := make(chan struct{})
 	handler := r.Middleware(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {

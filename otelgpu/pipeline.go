@@ -47,14 +47,14 @@ func startPipeline(c config, t *tracker, faults *faults) (p *pipeline, err error
 		source: c.source, tracker: t, faults: faults,
 		flushes: make(chan chan struct{}), stopping: make(chan struct{}), done: make(chan struct{}),
 	}
-	if p.sink, err = newProviderSink(c); err != nil {
+	if p.sink, err = newProviderSink(c, faults); err != nil {
 		return nil, err
 	}
 	if p.bridge, err = bridge.New(p.sink, c.bridge); err != nil {
 		return nil, err
 	}
 	if c.record != "" {
-		if p.recorder, err = newRecorder(c.record); err != nil {
+		if p.recorder, err = newRecorder(c.record, c.recordLimit); err != nil {
 			return nil, fmt.Errorf("starting the recording: %w", err)
 		}
 	}
@@ -65,6 +65,14 @@ func startPipeline(c config, t *tracker, faults *faults) (p *pipeline, err error
 
 func (p *pipeline) run() {
 	defer close(p.done)
+	err := contain(p.loop)
+	p.faults.report("tracing has stopped", err)
+	if err = errors.Join(err, p.finish(err == nil)); err != nil {
+		p.err = fmt.Errorf("otelgpu: shutting down: %w", err)
+	}
+}
+
+func (p *pipeline) loop() {
 	ticker := time.NewTicker(readEvery)
 	defer ticker.Stop()
 	for ticks := 1; ; {
@@ -79,14 +87,13 @@ func (p *pipeline) run() {
 			p.bridge.Flush()
 			p.sink.notify(flushed)
 		case <-p.stopping:
-			p.err = p.finish()
 			return
 		}
 	}
 }
 
-// round reads the source until it is dry.
-func (p *pipeline) round(flush bool) {
+// round reads the source until it is dry, and reports whether it got that far.
+func (p *pipeline) round(flush bool) bool {
 	if flush {
 		p.faults.report("flushing the GPU's records", p.source.Flush())
 	}
@@ -102,9 +109,10 @@ func (p *pipeline) round(flush bool) {
 			p.faults.report("writing the recording, which stops here", p.recorder.write(b, spans, p.offset))
 		}
 		if p.bridge.Process(b); dry {
-			return
+			return true
 		}
 	}
+	return false
 }
 
 // calibrate notes a step of the wall clock, which the host's spans follow.
@@ -118,20 +126,23 @@ func (p *pipeline) calibrate(b *activity.Batch) {
 	}
 }
 
-func (p *pipeline) finish() error {
+// finish stops capture, and if the bridge is sound sends the rest through it.
+func (p *pipeline) finish(sound bool) error {
 	p.tracker.stop()
 	err := errors.Join(p.source.Flush(), p.source.Stop())
-	p.round(false)
-	p.bridge.Close()
+	if sound {
+		err = errors.Join(err, contain(func() {
+			for !p.round(false) {
+			}
+			p.bridge.Close()
+		}))
+	}
 	if p.recorder != nil {
 		err = errors.Join(err, p.recorder.close(p.offset))
 	}
 	err = errors.Join(err, p.source.Close())
 	p.sink.close()
-	if err != nil {
-		return fmt.Errorf("otelgpu: shutting down: %w", err)
-	}
-	return nil
+	return err
 }
 
 func (p *pipeline) flush(ctx context.Context) error {

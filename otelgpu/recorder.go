@@ -1,6 +1,7 @@
 package otelgpu
 
 import (
+	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -26,20 +27,27 @@ type readableSpan interface {
 	EndTime() time.Time
 }
 
+// A watchedSpan is a host span that has a scope.
+type watchedSpan struct {
+	trace.Span
+	parent trace.SpanID // at first the span of the enclosing scope, if there is one
+}
+
 // A recorder writes the recording, with a stand-in for each host span.
 type recorder struct {
 	writer   *recording.Writer
+	limit    int64                // bytes
 	resource []activity.Attribute // until it is written
-	watched  map[trace.SpanID]readableSpan
+	watched  map[trace.SpanID]watchedSpan
 }
 
-func newRecorder(path string) (*recorder, error) {
+func newRecorder(path string, limit int64) (*recorder, error) {
 	file, err := os.Create(path)
 	if err != nil {
 		return nil, err
 	}
 	writer, err := recording.NewWriter(file)
-	return &recorder{writer: writer, resource: processResource(), watched: map[trace.SpanID]readableSpan{}}, err
+	return &recorder{writer: writer, limit: limit, resource: processResource(), watched: map[trace.SpanID]watchedSpan{}}, err
 }
 
 // processResource describes the process as the standard variables do. The API
@@ -63,14 +71,15 @@ func processResource() []activity.Attribute {
 
 // write records b, and the watched spans that have ended. offset is what the
 // wall clock is ahead of the timeline.
-func (r *recorder) write(b *activity.Batch, spans []trace.Span, offset int64) error {
+func (r *recorder) write(b *activity.Batch, spans []watchedSpan, offset int64) error {
+	if r.writer.Size() >= r.limit {
+		return fmt.Errorf("it has reached its limit of %d bytes", r.limit)
+	}
 	for _, span := range spans {
-		if readable, ok := span.(readableSpan); ok && len(r.watched) < maxWatchedSpans {
-			r.watched[span.SpanContext().SpanID()] = readable
-		}
+		r.watch(span)
 	}
 	for id, span := range r.watched {
-		if end := span.EndTime(); !end.IsZero() {
+		if end := span.Span.(readableSpan).EndTime(); !end.IsZero() {
 			b.HostSpans = append(b.HostSpans, standIn(span, end, offset))
 			delete(r.watched, id)
 		}
@@ -79,10 +88,25 @@ func (r *recorder) write(b *activity.Batch, spans []trace.Span, offset int64) er
 	return r.writer.Write(b)
 }
 
-func standIn(span readableSpan, end time.Time, offset int64) activity.HostSpan {
+// watch keeps a span until it ends. A parent that has no scope will not be in the
+// recording, so the enclosing scope's span takes its place.
+func (r *recorder) watch(span watchedSpan) {
+	readable, ok := span.Span.(readableSpan)
+	id := span.SpanContext().SpanID()
+	if _, known := r.watched[id]; known || !ok || len(r.watched) >= maxWatchedSpans {
+		return
+	}
+	if _, scoped := r.watched[readable.Parent().SpanID()]; scoped || !span.parent.IsValid() {
+		span.parent = readable.Parent().SpanID()
+	}
+	r.watched[id] = span
+}
+
+func standIn(watched watchedSpan, end time.Time, offset int64) activity.HostSpan {
+	span := watched.Span.(readableSpan)
 	start := span.StartTime().UnixNano() - offset
 	return activity.HostSpan{
-		Span: spanContext(span.SpanContext()), Parent: span.Parent().SpanID(), Name: span.Name(), Kind: uint8(span.SpanKind()),
+		Span: spanContext(span.SpanContext()), Parent: watched.parent, Name: span.Name(), Kind: uint8(span.SpanKind()),
 		Start: start, End: start + int64(end.Sub(span.StartTime())),
 	}
 }

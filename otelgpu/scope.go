@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/attrs"
@@ -48,6 +49,8 @@ type scope struct {
 	labels
 	id uint64 // zero if it only carries labels
 
+	span, enclosing trace.SpanID // its host span, and the nearest other one with a scope
+
 	// The tracker's lock guards these.
 	thread   uint64
 	verdict  *verdict
@@ -68,7 +71,7 @@ func (s *scope) Value(key any) any {
 func newScope(ctx context.Context, options []ScopeOption) *scope {
 	s := &scope{Context: ctx}
 	if outer, ok := ctx.Value(scopeKey{}).(*scope); ok {
-		s.labels = outer.labels
+		s.labels, s.span, s.enclosing = outer.labels, outer.span, outer.enclosing
 	}
 	for _, option := range options {
 		option.label(&s.labels)
@@ -82,6 +85,10 @@ func newScope(ctx context.Context, options []ScopeOption) *scope {
 //
 // Do always runs fn, also if ctx has ended, and returns its error. A panic
 // closes the scope and goes on.
+//
+// Go ends a program that makes an [iter.Pull] iterator on a free goroutine and
+// pulls it on a pinned one, or the reverse. So do not pull one across the edge
+// of a goroutine's outermost scope.
 func (s *Session) Do(ctx context.Context, fn func(context.Context) error, options ...ScopeOption) error {
 	if s.inert() {
 		return fn(ctx)

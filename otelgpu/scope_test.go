@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"runtime"
 	"slices"
 	"strings"
@@ -87,6 +88,19 @@ func TestPanicsErrorsAndCancellationCloseTheScope(t *testing.T) {
 	if r.expectOwners("first", "panicked", "second", "outer", "third", "cancelled"); r.pinned() != 0 || r.errors() != nil {
 		t.Errorf("%d threads are pinned; errors %q", r.pinned(), r.errors())
 	}
+}
+
+func TestAPullIteratorMayCrossNestedScopes(t *testing.T) {
+	r := newRig(t, always)
+	r.do(r.span(t.Context(), "request"), func(ctx context.Context) {
+		next, stop := iter.Pull(slices.Values([]string{"token"}))
+		defer stop()
+		r.do(r.span(ctx, "step"), func(context.Context) {
+			token, _ := next()
+			r.launch(token)
+		})
+	})
+	r.expectOwners("token", "step")
 }
 
 func TestReleasingOutOfOrderAndTwice(t *testing.T) {

@@ -1,10 +1,10 @@
 package otelgpu
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -52,29 +52,26 @@ func Start(ctx context.Context, options ...Option) (*Session, error) {
 	return s, nil
 }
 
-func start(ctx context.Context, options []Option) (*Session, error) {
+func start(ctx context.Context, options []Option) (_ *Session, err error) {
 	c, err := newConfig(options)
-	if err == nil {
-		err = ctx.Err()
+	defer func() {
+		if err != nil && c.source != nil {
+			err = errors.Join(err, c.source.Close())
+		}
+	}()
+	if err = cmp.Or(err, ctx.Err()); err == nil && c.source == nil {
+		c.source, err = openGPU(c)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if c.source == nil {
-		if c.source, err = openGPU(c); err != nil {
-			return nil, err
-		}
-	}
 	faults := &faults{}
 	t, err := newTracker(c, faults)
 	if err != nil {
-		return nil, errors.Join(err, c.source.Close())
+		return nil, err
 	}
 	p, err := startPipeline(c, t, faults)
-	if err != nil {
-		return nil, errors.Join(err, c.source.Close())
-	}
-	return &Session{tracker: t, pipeline: p}, nil
+	return &Session{tracker: t, pipeline: p}, err
 }
 
 func openGPU(c config) (activity.Capturer, error) {
@@ -115,16 +112,4 @@ func (s *Session) Shutdown(ctx context.Context) error {
 		defer cancel()
 	}
 	return s.pipeline.shutdown(ctx, time.After(shutdownGrace))
-}
-
-// faults passes each kind of trouble to OpenTelemetry's error handler once.
-type faults struct{ told sync.Map }
-
-func (f *faults) report(doing string, err error) {
-	if err == nil {
-		return
-	}
-	if _, told := f.told.LoadOrStore(doing, true); !told {
-		otel.Handle(fmt.Errorf("otelgpu: %s: %w", doing, err))
-	}
 }

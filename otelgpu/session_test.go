@@ -153,27 +153,93 @@ func TestTheDefaultBatchProcessorDropsNothingOfABurst(t *testing.T) {
 	}
 }
 
-func TestAContinuedTraceLinksBackAndKeepsARatioDecision(t *testing.T) {
-	r := newRig(t, sdktrace.TraceIDRatioBased(0.01), WithSpansPerTrace(5))
-	ctx := r.span(t.Context(), "job")
-	for !trace.SpanContextFromContext(ctx).IsSampled() {
-		ctx = r.span(t.Context(), "job")
-	}
-	host, continued := trace.SpanContextFromContext(ctx), 0
-	for range 10 {
-		r.do(ctx, func(context.Context) { r.launch("k") })
-		r.flush()
-	}
-	for _, span := range r.spans.Ended() {
-		if attributeOf(span, semconv.Continued).AsBool() {
-			continued++
-			if span.Parent().IsValid() || span.SpanContext().TraceID() == host.TraceID() || !span.Links()[0].SpanContext.Equal(host) {
-				t.Errorf("%v is no root that links back", span.SpanContext())
-			}
+func TestThePaceSuitsADistantCollector(t *testing.T) {
+	// A second's worth of spans comes at once, and each export of 512 takes 80 ms.
+	p, now, queued := pacer{limit: defaultSpansPerSecond}, time.Unix(1, 0), 0
+	start, exported := now, now
+	for left := defaultSpansPerSecond; left > 0; left-- {
+		p.backlog = left
+		for now = now.Add(p.next(now)); now.Sub(exported) >= 80*time.Millisecond; exported = exported.Add(80 * time.Millisecond) {
+			queued = max(queued-512, 0)
+		}
+		if queued++; queued > 1700 {
+			t.Fatalf("%d spans are queued, which leaves the service no room", queued)
 		}
 	}
-	if continued != 8 {
-		t.Errorf("%d summaries continued, want 8", continued)
+	if took := now.Sub(start); took > 700*time.Millisecond {
+		t.Errorf("the burst took %v", took)
+	}
+}
+
+func TestContinuedTracesLinkBackAndKeepTheDecision(t *testing.T) {
+	for name, ratio := range map[string]float64{"sampled here": 0.01, "sampled upstream": 0} {
+		r := newRig(t, sdktrace.TraceIDRatioBased(ratio), WithSpansPerTrace(5))
+		parent := trace.SpanContext{}.WithTraceID(trace.TraceID{1}) // low enough for any ratio above 0
+		if ratio == 0 {
+			parent = parent.WithSpanID(trace.SpanID{1}).WithTraceFlags(trace.FlagsSampled).WithRemote(true)
+		}
+		ctx := r.span(trace.ContextWithSpanContext(t.Context(), parent), "job")
+		for range 10 {
+			r.do(ctx, func(context.Context) { r.launch("k") })
+			r.flush()
+		}
+		host, summaries := trace.SpanContextFromContext(ctx), map[trace.TraceID]int{}
+		for _, span := range r.spans.Ended() {
+			if attributeOf(span, semconv.Continued).AsBool() {
+				summaries[span.SpanContext().TraceID()]++
+				if span.Parent().IsValid() != (ratio == 0) || !span.Links()[0].SpanContext.Equal(host) {
+					t.Errorf("%s: %v has parent %v and links %v", name, span.SpanContext(), span.Parent(), span.Links())
+				}
+			}
+		}
+		if len(r.spans.Ended()) != 20 || len(summaries) != 4 || summaries[host.TraceID()] != 0 {
+			t.Errorf("%s: %d spans, continued in %v", name, len(r.spans.Ended()), summaries)
+		}
+	}
+}
+
+type panickingProcessor struct{ sdktrace.SpanProcessor }
+
+func (panickingProcessor) OnStart(_ context.Context, span sdktrace.ReadWriteSpan) {
+	if span.Name() == "poison" {
+		panic("in the service's processor")
+	}
+}
+
+type panickingSource struct{ *cupti.TestSource }
+
+func (panickingSource) Read(*activity.Batch) error { panic("in the pipeline") }
+
+func TestPanicsOnOurGoroutinesDoNotEndTheService(t *testing.T) {
+	r := newRig(t, always)
+	r.provider.RegisterSpanProcessor(panickingProcessor{tracetest.NewSpanRecorder()})
+	for _, name := range []string{"poison", "sound"} {
+		r.do(r.span(t.Context(), "request"), func(context.Context) { r.launch(name) })
+	}
+	r.expectOwners("sound", "request")
+	if dropped := r.count(semconv.MetricSpansDropped, semconv.Reason.String(semconv.ReasonPanic)); dropped != 2 || len(r.errors()) != 1 {
+		t.Errorf("%d spans dropped; errors %q", dropped, r.errors())
+	}
+
+	source := panickingSource{cupti.NewTestSource()}
+	r = newRig(t, always, WithSource(source))
+	r.flush()
+	r.do(t.Context(), func(context.Context) {})
+	if err := r.Shutdown(t.Context()); err == nil || !strings.Contains(err.Error(), "in the pipeline") || source.Capturing() {
+		t.Errorf("Shutdown gave %v", err)
+	}
+}
+
+func TestARecordingEndsAtItsLimitAndTracingGoesOn(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "run")
+	r := newRig(t, always, WithRecording(path), WithRecordingLimit(1000))
+	for range 100 {
+		r.do(r.span(t.Context(), "request"), func(context.Context) { r.launch("k") })
+		r.flush()
+	}
+	kernels, err := len(r.owners()["k"]), r.Shutdown(t.Context())
+	if file, _ := os.ReadFile(path); err != nil || kernels != 100 || len(file) > 2500 || !strings.HasSuffix(string(file), "END.") || len(r.errors()) != 1 {
+		t.Errorf("%d kernels and %d bytes; %v, %q", kernels, len(file), err, r.errors())
 	}
 }
 

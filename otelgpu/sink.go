@@ -2,7 +2,7 @@ package otelgpu
 
 import (
 	"context"
-	"crypto/rand"
+	"errors"
 	"sync"
 	"time"
 
@@ -14,14 +14,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
-const (
-	maxQueuedSpans = 1 << 18
-
-	// The SDK's batch processor drops, silently, what does not fit its queue
-	// of 2,048. So spans are handed over at 25,000 a second at most.
-	burstSpans = 250
-	burstEvery = 10 * time.Millisecond
-)
+const maxQueuedSpans = 1 << 18
 
 // A providerSink gives the bridge's output to the service's own providers.
 // Spans go through a queue and a goroutine, so that a slow span processor holds
@@ -29,14 +22,13 @@ const (
 type providerSink struct {
 	instruments
 	tracer trace.Tracer
+	faults *faults
+	pacer  pacer
 
 	mu     sync.Mutex
 	wake   sync.Cond
 	queue  []job
 	queued int // spans
-
-	burstStart time.Time
-	burstLeft  int
 }
 
 // A job is a tree to hand over, or else a mark in the queue.
@@ -46,7 +38,7 @@ type job struct {
 	last    bool
 }
 
-func newProviderSink(c config) (*providerSink, error) {
+func newProviderSink(c config, faults *faults) (*providerSink, error) {
 	if c.tracerProvider == nil {
 		c.tracerProvider = otel.GetTracerProvider()
 	}
@@ -54,7 +46,8 @@ func newProviderSink(c config) (*providerSink, error) {
 		c.meterProvider = otel.GetMeterProvider()
 	}
 	instruments, err := newInstruments(c.meterProvider.Meter(semconv.ScopeName))
-	s := &providerSink{instruments: instruments, tracer: c.tracerProvider.Tracer(semconv.ScopeName)}
+	s := &providerSink{instruments: instruments, tracer: c.tracerProvider.Tracer(semconv.ScopeName), faults: faults}
+	s.pacer.limit = c.bridge.SpansPerSecond
 	s.wake.L = &s.mu
 	return s, err
 }
@@ -83,7 +76,8 @@ func (s *providerSink) push(j job, spans int) bool {
 	return true
 }
 
-func (s *providerSink) pop() job {
+// pop also returns the spans that still wait.
+func (s *providerSink) pop() (job, int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for len(s.queue) == 0 {
@@ -94,56 +88,69 @@ func (s *providerSink) pop() job {
 	if j.tree != nil {
 		s.queued -= j.tree.Len()
 	}
-	return j
+	return j, s.queued
 }
 
 func (s *providerSink) run() {
 	for {
-		j := s.pop()
-		if j.tree != nil {
-			s.emit(j.tree)
+		j, backlog := s.pop()
+		if j.tree == nil {
+			if close(j.reached); j.last {
+				return
+			}
 			continue
 		}
-		if close(j.reached); j.last {
-			return
+		s.pacer.backlog = backlog
+		if err := contain(func() { s.drop(s.emit(j.tree), semconv.ReasonNotSampled) }); err != nil {
+			s.faults.report("handing over spans", errors.Join(err, contain(func() { s.drop(j.tree.Len(), semconv.ReasonPanic) })))
 		}
 	}
 }
 
-func (s *providerSink) emit(tree *bridge.Tree) {
-	parent, links := tree.Host, []trace.Link(nil)
-	if tree.Root && tree.Host.IsValid() {
-		// A trace id with no span id starts a root with that id. Ratio samplers
-		// decide by its low half, so keeping that keeps their decision.
-		id := tree.Host.TraceID()
-		_, _ = rand.Read(id[:8])
-		parent, links = trace.SpanContext{}.WithTraceID(id), []trace.Link{{SpanContext: tree.Host}}
-	}
-	ctx, summary := s.start(trace.ContextWithSpanContext(context.Background(), parent), &tree.Summary, links)
-	refused := tree.Len()
-	if summary.SpanContext().IsSampled() {
-		refused = 0
-		for child := range tree.Children() {
-			_, span := s.start(ctx, child, nil)
-			if span.End(trace.WithTimestamp(child.End)); !span.SpanContext().IsSampled() {
-				refused++
-			}
-		}
-	}
-	summary.End(trace.WithTimestamp(tree.Summary.End))
-	if refused > 0 {
+func (s *providerSink) drop(spans int, reason string) {
+	if spans > 0 {
 		s.Measure(bridge.Measurement{
-			Metric: semconv.MetricSpansDropped, Value: float64(refused),
-			Attributes: attribute.NewSet(semconv.Reason.String(semconv.ReasonNotSampled)),
+			Metric: semconv.MetricSpansDropped, Value: float64(spans), Attributes: attribute.NewSet(semconv.Reason.String(reason)),
 		})
 	}
 }
 
-func (s *providerSink) start(ctx context.Context, span *bridge.Span, links []trace.Link) (context.Context, trace.Span) {
-	if s.burstLeft == 0 {
-		time.Sleep(burstEvery - time.Since(s.burstStart))
-		s.burstStart, s.burstLeft = time.Now(), burstSpans
+// emit returns how many of the spans the sampler refused.
+func (s *providerSink) emit(tree *bridge.Tree) (refused int) {
+	ctx, summary := s.startSummary(tree)
+	defer summary.End(trace.WithTimestamp(tree.Summary.End))
+	if !summary.SpanContext().IsSampled() {
+		return tree.Len()
 	}
-	s.burstLeft--
+	for child := range tree.Children() {
+		_, span := s.start(ctx, child)
+		if span.End(trace.WithTimestamp(child.End)); !span.SpanContext().IsSampled() {
+			refused++
+		}
+	}
+	return refused
+}
+
+func (s *providerSink) startSummary(tree *bridge.Tree) (context.Context, trace.Span) {
+	under := func(parent trace.SpanContext) context.Context {
+		return trace.ContextWithSpanContext(context.Background(), parent)
+	}
+	if !tree.Continuation.IsValid() {
+		return s.start(under(tree.Host), &tree.Summary)
+	}
+	// A trace id with no span id starts a root in that trace.
+	link := trace.Link{SpanContext: tree.Host}
+	ctx, span := s.start(under(trace.SpanContext{}.WithTraceID(tree.Continuation)), &tree.Summary, link)
+	if span.SpanContext().IsSampled() {
+		return ctx, span
+	}
+	// The host's trace was sampled upstream, and that decision must hold. Only
+	// a parent can carry it, though this one is not in the new trace.
+	span.End()
+	return s.start(under(tree.Host.WithTraceID(tree.Continuation)), &tree.Summary, link)
+}
+
+func (s *providerSink) start(ctx context.Context, span *bridge.Span, links ...trace.Link) (context.Context, trace.Span) {
+	time.Sleep(s.pacer.next(time.Now()))
 	return s.tracer.Start(ctx, span.Name, trace.WithTimestamp(span.Start), trace.WithAttributes(span.Attributes...), trace.WithLinks(links...))
 }

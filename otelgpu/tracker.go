@@ -41,7 +41,7 @@ type tracker struct {
 	duty      *duty               // in ModeSampled
 	regions   int
 	queue     activity.Batch
-	spans     []trace.Span
+	spans     []watchedSpan
 	skipped   map[string]uint64
 
 	// An outside profiler may take seconds to start, and must not hold up scopes.
@@ -71,10 +71,10 @@ func newTracker(c config, faults *faults) (*tracker, error) {
 func (t *tracker) enter(s *scope) bool {
 	span := trace.SpanFromContext(s.Context)
 	event := activity.Scope{Span: spanContext(span.SpanContext()), Operation: s.operation, Attributes: s.attributes}
-	runtime.LockOSThread()
-	s.thread = osthread.ID()
+	if s.span != event.Span.SpanID {
+		s.span, s.enclosing = event.Span.SpanID, s.span
+	}
 	if !t.register(s, span, event) {
-		runtime.UnlockOSThread()
 		return false
 	}
 	t.faults.report("opening a scope", t.source.Push(s.id))
@@ -88,17 +88,10 @@ func spanContext(c trace.SpanContext) activity.SpanContext {
 func (t *tracker) register(s *scope, span trace.Span, event activity.Scope) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	// A scope on a thread that is pinned already is never refused: its work
-	// would go to the outer scope, and a wrong parent is worse than none.
-	stack := t.stacks[s.thread]
-	if t.stopped {
-		return false
-	} else if len(stack) == 0 && len(t.stacks) >= t.maxThreads {
-		t.skipped[semconv.ReasonThreadLimit]++
+	if t.stopped || !t.pin(s) {
 		return false
 	}
 	s.id = lastScopeID.Add(1)
-	t.stacks[s.thread] = append(stack, s)
 	if len(t.queue.Scopes) >= maxQueuedScopes {
 		t.skipped[semconv.ReasonQueueFull]++
 		s.unreported = true
@@ -114,8 +107,30 @@ func (t *tracker) register(s *scope, span trace.Span, event activity.Scope) bool
 	event.ID, event.Start = s.id, activity.Now()
 	t.queue.Scopes = append(t.queue.Scopes, event)
 	if t.keepSpans && event.Span.Sampled {
-		t.spans = append(t.spans, span)
+		t.spans = append(t.spans, watchedSpan{span, s.enclosing})
 	}
+	return true
+}
+
+// pin puts s on its thread's stack, unless too many threads are pinned. It runs
+// under the lock because a pinned goroutine that waits for the lock holds a
+// thread, and thousands may wait.
+func (t *tracker) pin(s *scope) bool {
+	runtime.LockOSThread()
+	s.thread = osthread.ID()
+	stack := t.stacks[s.thread]
+	// A nested scope is never refused: its work would go to the outer one.
+	refused := len(stack) == 0 && len(t.stacks) >= t.maxThreads
+	// A thread is locked once, however deep its scopes nest: iter.Pull ends the
+	// program if the count of locks changes between its start and a pull.
+	if refused || len(stack) > 0 {
+		runtime.UnlockOSThread()
+	}
+	if refused {
+		t.skipped[semconv.ReasonThreadLimit]++
+		return false
+	}
+	t.stacks[s.thread] = append(stack, s)
 	return true
 }
 
@@ -126,17 +141,19 @@ func (t *tracker) leave(s *scope, sameGoroutine bool) {
 	if !sameGoroutine {
 		sameGoroutine = osthread.ID() == s.thread
 	}
-	pops, wasOpen := t.unregister(s, sameGoroutine)
+	pops, emptied, wasOpen := t.unregister(s, sameGoroutine)
 	if wasOpen && !sameGoroutine {
 		t.faults.report("releasing a scope", errOtherGoroutine)
 	}
 	for range pops {
 		t.faults.report("closing a scope", t.source.Pop())
+	}
+	if emptied {
 		runtime.UnlockOSThread()
 	}
 }
 
-func (t *tracker) unregister(s *scope, onItsThread bool) (pops int, wasOpen bool) {
+func (t *tracker) unregister(s *scope, onItsThread bool) (pops int, emptied, wasOpen bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	wasOpen = !s.released
@@ -150,7 +167,7 @@ func (t *tracker) unregister(s *scope, onItsThread bool) (pops int, wasOpen bool
 	} else {
 		t.stacks[s.thread] = slices.Delete(stack, len(stack)-pops, len(stack))
 	}
-	return pops, wasOpen
+	return pops, pops > 0 && pops == len(stack), wasOpen
 }
 
 func (t *tracker) end(s *scope) {
@@ -186,16 +203,17 @@ func (t *tracker) follow() {
 
 // drain moves what has happened into b, sets its time, and returns the spans of
 // its scopes if they are being kept.
-func (t *tracker) drain(b *activity.Batch) []trace.Span {
+func (t *tracker) drain(b *activity.Batch) []watchedSpan {
 	t.mu.Lock()
 	if t.duty != nil {
 		t.duty.advance(activity.Now())
 		t.follow()
 	}
 	b.Time = activity.Now()
-	b.Scopes, t.queue.Scopes = t.queue.Scopes, b.Scopes[:0]
-	b.ScopeEnds, t.queue.ScopeEnds = t.queue.ScopeEnds, b.ScopeEnds[:0]
-	b.Switches, t.queue.Switches = t.queue.Switches, b.Switches[:0]
+	b.Scopes = append(b.Scopes, t.queue.Scopes...)
+	b.ScopeEnds = append(b.ScopeEnds, t.queue.ScopeEnds...)
+	b.Switches = append(b.Switches, t.queue.Switches...)
+	t.queue.Reset()
 	for reason, n := range t.skipped {
 		b.Skipped = append(b.Skipped, activity.Count{Reason: reason, N: n})
 	}

@@ -41,13 +41,13 @@ const (
 	MemsetBytes    = attribute.Key("gpu.memset.bytes")    // Bytes set.
 	CorrectedCount = attribute.Key("gpu.corrected.count") // Records that were moved so as not to start before their launch.
 	Partial        = attribute.Key("gpu.capture.partial") // True if capture was off for part of a scope, so that work may be missing.
-	Continued      = attribute.Key("gpu.trace.continued") // True if the host span's trace had spent its budget. The summary is then a root that links to the host span.
+	Continued      = attribute.Key("gpu.trace.continued") // True if the host span's trace had spent its budget. The summary is then a root in a further trace, and links to the host span.
 )
 
 // Attributes of activities and rollups.
 const (
 	ActivityKind    = attribute.Key("gpu.activity.kind")    // `kernel`, `memcpy`, `memset` or `graph`.
-	KernelName      = attribute.Key("gpu.kernel.name")      // The short name. It ends in `#` and a hash where shortening could make two kernels look alike.
+	KernelName      = attribute.Key("gpu.kernel.name")      // The short name. It ends in `#` and a hash if it was cut, if it held a lambda, or if an overload that the process saw earlier has it.
 	KernelFullName  = attribute.Key("gpu.kernel.full_name") // The demangled name, cut at 2,048 bytes. Left out when it equals the short one.
 	MemcpyDirection = attribute.Key("gpu.memcpy.direction") // `HtoD`, `DtoH`, `DtoD`, `HtoH` or `PtoP`.
 	Bytes           = attribute.Key("gpu.activity.bytes")   // Bytes copied or set.
@@ -96,7 +96,7 @@ const (
 	ReasonInvalid        = "invalid"         // The times were zero or made no sense, or the kind was unknown. Work that is still running at shutdown ends here.
 	ReasonDuplicate      = "duplicate"       // The same record had just been seen.
 	ReasonRingFull       = "ring_full"       // The reader fell behind. Raise the ring size.
-	ReasonVendor         = "vendor"          // The vendor's tracer dropped it. This count includes launch records.
+	ReasonVendor         = "vendor"          // The vendor's tracer dropped it. This count includes launch records, of which a kernel has up to two.
 	ReasonUnknownKind    = "unknown_kind"    // Another user of the vendor's tracer enabled a kind that is not decoded.
 	ReasonOutsideCapture = "outside_capture" // A graph or a set was launched while capture was off. Expected in `sampled` and `region` mode.
 )
@@ -116,5 +116,6 @@ const (
 	ReasonQueueFull   = "queue_full"   // The queue of scopes or of spans was full.
 	ReasonRate        = "rate"         // The limit on spans per second was reached.
 	ReasonTraceBudget = "trace_budget" // The limit on spans per trace was near.
-	ReasonNotSampled  = "not_sampled"  // The provider's sampler refused a span whose parent was sampled, or a root.
+	ReasonPanic       = "panic"        // The provider's sampler or processor panicked.
+	ReasonNotSampled  = "not_sampled"  // The provider's sampler refused a span whose parent was sampled, or the root of unscoped work.
 )

@@ -166,6 +166,11 @@ func TestReplayOverTheNetwork(t *testing.T) {
 		t.Errorf("without a place for metrics, got %v and %q", err, stderr)
 	}
 
+	tracesOnly.HandleFunc("/v1/metrics", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadRequest) })
+	if _, stderr, err := run(t, "replay", example, example); err == nil || !strings.Contains(err.Error(), "sending metrics") || !strings.Contains(stderr, "734 spans went") {
+		t.Errorf("with metrics refused, got %v and %q", err, stderr)
+	}
+
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", server.URL+"/wrong")
 	if stdout, _, err := run(t, "replay", example, "--report"); err == nil || !strings.Contains(err.Error(), "sending spans to "+server.URL) || !strings.Contains(stdout, "matvec") {
 		t.Errorf("with a refusing endpoint, got %v and %q", err, stdout)

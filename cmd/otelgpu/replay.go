@@ -85,7 +85,7 @@ func runReplay(cmd *cobra.Command, paths []string, f replayFlags) (err error) {
 			options.To, exporting = direct.Discard{}, false
 		}
 	}
-	if err = errors.Join(err, out.close()); err == nil && out.name != "" {
+	if err = errors.Join(err, out.close()); exporting && out.name != "" {
 		fmt.Fprintf(cmd.ErrOrStderr(), "otelgpu: %d spans went to %s\n", spans, out.name)
 	}
 	if f.report && cmd.Context().Err() == nil {

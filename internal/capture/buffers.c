@@ -13,9 +13,20 @@
 #include "abi.h"
 #include "capture.h"
 
-static _Atomic size_t buffer_size, held, held_limit;
+static _Atomic size_t buffer_size, held_limit;
 static _Atomic int64_t clock_offset;
 static otelgpu_clock_fn *_Atomic custom_clock;
+
+// The buffers that CUPTI holds, oldest first. It may also deliver those of the
+// client before us, which are not ours to read or free. Nothing is done under
+// this lock but to follow links.
+static pthread_mutex_t lent_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct loan {
+	struct loan *next;
+	size_t size;
+	uint8_t data[];
+} *lent, **lent_end = &lent;
+static size_t held;
 
 // Launching threads never take this lock: only buffer deliveries do.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -86,7 +97,7 @@ static void forward(const uint8_t *record, size_t size) {
 		break;
 	case ABI_ACTIVITY_KIND_MEMORY2:
 		first = TEXT_AT(ABI_OFFSET_MEMORY_NAME);
-		second = TEXT_AT(ABI_OFFSET_MEMORY_SOURCE);
+		if (otelgpu_cupti.version >= ABI_MEMORY_SOURCE_VERSION) second = TEXT_AT(ABI_OFFSET_MEMORY_SOURCE);
 		break;
 	}
 #undef TEXT_AT
@@ -106,24 +117,53 @@ static void forward_all(uint8_t *buffer, size_t valid) {
 		forward(record, size < OTELGPU_MAX_DATA ? size : OTELGPU_MAX_DATA);
 		record = next;
 	}
+	// An incomplete record hides the rest of its buffer.
 	if (result != ABI_ERROR_MAX_LIMIT_REACHED) otelgpu_ring_lose(ring, 0);
+}
+
+static bool lend(struct loan *loan) {
+	pthread_mutex_lock(&lent_lock);
+	bool room = held + loan->size <= held_limit;
+	if (room) {
+		held += loan->size;
+		*lent_end = loan;
+		lent_end = &loan->next;
+	}
+	pthread_mutex_unlock(&lent_lock);
+	return room;
+}
+
+static struct loan *take_back(const uint8_t *buffer) {
+	pthread_mutex_lock(&lent_lock);
+	struct loan **link = &lent;
+	while (*link && (*link)->data != buffer) link = &(*link)->next;
+	struct loan *loan = *link;
+	if (loan) {
+		held -= loan->size;
+		if (!(*link = loan->next)) lent_end = link;
+	}
+	pthread_mutex_unlock(&lent_lock);
+	return loan;
 }
 
 static void on_request(uint8_t **buffer, size_t *size, size_t *max_records) {
 	size_t want = buffer_size;
-	*buffer = atomic_fetch_add(&held, want) + want <= held_limit ? malloc(want) : NULL;
-	*size = *buffer ? want : 0;
+	struct loan *loan = held_limit ? malloc(sizeof *loan + want) : NULL;
+	if (loan) *loan = (struct loan){NULL, want};
+	bool given = loan && lend(loan);
+	*buffer = given ? loan->data : NULL;
+	*size = given ? want : 0;
 	*max_records = 0;
-	if (!*buffer) held -= want;
+	if (!given) free(loan);
 }
 
 static void on_complete(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t valid) {
-	(void)context, (void)stream;
+	(void)context, (void)stream, (void)size;
+	struct loan *loan = take_back(buffer);
 	pthread_mutex_lock(&lock);
-	if (ring && valid) forward_all(buffer, valid);
+	if (loan && ring && valid) forward_all(buffer, valid);
 	pthread_mutex_unlock(&lock);
-	if (buffer) held -= size;
-	free(buffer);
+	free(loan);
 }
 
 // CUPTI's own clock is the wall clock, whose steps would bend durations.

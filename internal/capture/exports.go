@@ -8,7 +8,12 @@ import "C"
 import "unsafe"
 
 //export otelgpuClock
-func otelgpuClock() C.uint64_t { return C.uint64_t((*clock.Load())()) }
+func otelgpuClock() (now C.uint64_t) {
+	// A panic must not unwind through CUPTI, which holds locks. Zero is its own
+	// mark of a time that could not be taken.
+	defer func() { _ = recover() }()
+	return C.uint64_t((*clock.Load())())
+}
 
 //export otelgpuCallback
 func otelgpuCallback(_ unsafe.Pointer, domain, id C.uint32_t, data unsafe.Pointer) {

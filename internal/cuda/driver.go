@@ -88,5 +88,12 @@ func Get[T any](name string, args ...uintptr) (T, error) {
 // Version returns the newest CUDA version that the driver serves, as "13.0".
 func Version() (string, error) {
 	version, err := Get[int32]("cuDriverGetVersion")
+	if err != nil && Load() == nil {
+		err = &activity.UnsupportedError{
+			Feature: "GPU capture",
+			Cause:   fmt.Sprintf("%s is no working driver (%v)", libraryName, err),
+			Remedy:  "take the toolkit's stubs folder off LD_LIBRARY_PATH",
+		}
+	}
 	return fmt.Sprintf("%d.%d", version/1000, version%1000/10), err
 }

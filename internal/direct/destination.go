@@ -53,6 +53,7 @@ type Network struct {
 	tracesTarget, metricsTarget exporters.Target
 	traces                      otlptrace.Client   // nil if off
 	metrics                     sdkmetric.Exporter // nil if off
+	metricsErr                  error
 }
 
 // Dial sets up the exporters without waiting for the collector. warn hears of
@@ -93,11 +94,12 @@ func (n *Network) Traces(ctx context.Context, spans *tracepb.ResourceSpans) erro
 	return explain("spans", n.tracesTarget, n.traces.UploadTraces(ctx, []*tracepb.ResourceSpans{spans}))
 }
 
+// Metrics keeps its error for Close, so that it costs no spans.
 func (n *Network) Metrics(ctx context.Context, metrics *metricdata.ResourceMetrics) error {
-	if n.metrics == nil {
-		return nil
+	if n.metrics != nil && n.metricsErr == nil {
+		n.metricsErr = explain("metrics", n.metricsTarget, n.metrics.Export(ctx, metrics))
 	}
-	return explain("metrics", n.metricsTarget, n.metrics.Export(ctx, metrics))
+	return nil
 }
 
 func explain(what string, target exporters.Target, err error) error {
@@ -107,13 +109,13 @@ func explain(what string, target exporters.Target, err error) error {
 	return fmt.Errorf("sending %s to %v: %w; check OTEL_EXPORTER_OTLP_ENDPOINT and OTEL_EXPORTER_OTLP_PROTOCOL", what, target, err)
 }
 
-// Close closes the connections.
+// Close closes the connections, and reports a failure to send metrics.
 func (n *Network) Close(ctx context.Context) (err error) {
 	if n.traces != nil {
 		err = n.traces.Stop(ctx)
 	}
 	if n.metrics != nil {
-		err = errors.Join(err, n.metrics.Shutdown(ctx))
+		err = errors.Join(err, n.metricsErr, n.metrics.Shutdown(ctx))
 	}
 	return err
 }

@@ -54,7 +54,7 @@ func (s *Sink) Spans(tree *bridge.Tree) bool {
 	if tree.Root {
 		if tree.Host.IsValid() {
 			summary.Links = []*tracepb.Span_Link{{TraceId: summary.TraceId, SpanId: hostID[:], TraceState: summary.TraceState}}
-			summary.TraceId = append(randomID(), traceID[8:]...) // samplers decide by the low half
+			summary.TraceId = tree.Continuation[:]
 		} else {
 			summary.TraceId = append(randomID(), randomID()...)
 		}

@@ -38,14 +38,14 @@ func finding(subject, text string, err error, remedy string) Finding {
 func Capture() []Finding {
 	version, driverErr := cuda.Version()
 	found := []Finding{finding("driver", "serves CUDA up to "+version, driverErr, "reinstall the NVIDIA driver")}
+	if driverErr != nil {
+		return found
+	}
 	library, err := cupti.Open()
 	if err != nil {
 		return append(found, finding("CUPTI", "", err, ""))
 	}
 	found = append(found, finding("CUPTI", fmt.Sprintf("%v at %s", library.Version(), library.Path()), nil, ""))
-	if driverErr != nil {
-		return found
-	}
 	source, err := cupti.NewSource(cupti.SourceOptions{})
 	if err != nil {
 		return append(found, finding("capture", "", err, "stop any other profiler that wraps this process"))

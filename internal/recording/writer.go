@@ -19,6 +19,7 @@ type Writer struct {
 	packer *flate.Writer
 	frame  bytes.Buffer
 	idle   int64 // the time of the last empty batch since one was written
+	size   int64
 	err    error
 }
 
@@ -69,7 +70,11 @@ func (w *Writer) writeFrame(b *activity.Batch) {
 	binary.LittleEndian.PutUint32(frame, uint32(len(frame)-frameHeaderSize))
 	binary.LittleEndian.PutUint32(frame[4:], crc32.ChecksumIEEE(frame[frameHeaderSize:]))
 	_, w.err = w.out.Write(frame)
+	w.size += int64(len(frame))
 }
+
+// Size returns the bytes of the frames so far.
+func (w *Writer) Size() int64 { return w.size }
 
 // Close marks the recording as whole and closes it. It returns the first error
 // of any write.

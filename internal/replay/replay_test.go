@@ -68,6 +68,7 @@ func TestAReplayGivesTheSpansOfTheLiveRun(t *testing.T) {
 				source.Launch(&cupti.Kernel{Name: fmt.Sprint("k", i%3), Work: cupti.Work{Start: 5, End: int64(10 + i)}})
 			}
 			if depth > 0 {
+				ctx, _ = provider.Tracer("test").Start(ctx, "has no scope, and never ends")
 				work(ctx, depth-1)
 			}
 			return nil

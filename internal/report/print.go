@@ -39,6 +39,9 @@ func (r *Report) Print(w io.Writer) error {
 			r.corrected, Duration(r.correctionTime*1e9/r.corrected))
 	}
 	fmt.Fprintf(&out, "Records dropped: %s.\n", reasons(r.dropped))
+	if len(r.unattributed) > 0 {
+		fmt.Fprintf(&out, "Records with no scope: %s.\n", reasons(r.unattributed))
+	}
 	if len(r.skipped) > 0 {
 		fmt.Fprintf(&out, "Scopes skipped: %s.\n", reasons(r.skipped))
 	}

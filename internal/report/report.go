@@ -40,9 +40,9 @@ type Report struct {
 	operations    map[string]*operation
 	rows          int
 
-	busy, on, off             float64 // seconds
-	corrected, correctionTime float64
-	dropped, skipped          map[string]float64 // by reason
+	busy, on, off                  float64 // seconds
+	corrected, correctionTime      float64
+	dropped, skipped, unattributed map[string]float64 // by reason
 }
 
 // Add counts a record. It is a [bridge.Config.Tap].
@@ -104,6 +104,8 @@ func (w watcher) Measure(m bridge.Measurement) {
 		r.correctionTime += m.Value
 	case semconv.MetricRecordsDropped:
 		byReason(&r.dropped)
+	case semconv.MetricRecordsUnattributed:
+		byReason(&r.unattributed)
 	case semconv.MetricScopesSkipped:
 		byReason(&r.skipped)
 	case semconv.MetricCaptureTime:

@@ -60,15 +60,17 @@ func (b *buffers) flushAll(force bool) error {
 	return b.lib.call("cuptiActivityFlushAll", flag(force)*flushForced)
 }
 
-// read decodes up to limit records.
-func (b *buffers) read(limit int, yield func(Record)) error {
-	return b.ring.Read(limit, func(data []byte, first, second string) {
+// read decodes up to limit records, and returns how many it took from the ring.
+func (b *buffers) read(limit int, yield func(Record)) (taken int, err error) {
+	err = b.ring.Read(limit, func(data []byte, first, second string) {
+		taken++
 		if record := b.decoder.decode(data, first, second); record != nil {
 			yield(record)
 		} else {
 			b.unknown++
 		}
 	})
+	return taken, err
 }
 
 // takeDropped returns what CUPTI has dropped since the last call.

@@ -40,6 +40,11 @@ const (
 	ResultLegacyProfiler         Result = 38
 	ResultMultipleSubscribers    Result = 39
 	ResultConfidentialComputing  Result = 41
+	ResultMiningDevice           Result = 42
+	ResultMIGDevice              Result = 43
+	ResultSLIDevice              Result = 44
+	ResultWSLDevice              Result = 45
+	ResultHardwareTraceUnderMPS  Result = 47
 	ResultUnknown                Result = 999
 )
 
@@ -56,7 +61,8 @@ func (e *Error) Error() string { return fmt.Sprintf("%s: %s (%d)", e.Op, e.Name,
 // Unwrap returns [ErrNotSupported], [ErrInUse] or nil.
 func (e *Error) Unwrap() error {
 	switch e.Result {
-	case ResultNotImplemented, ResultNotSupported, ResultVirtualizedDevice, ResultLegacyProfiler, ResultConfidentialComputing:
+	case ResultNotImplemented, ResultNotSupported, ResultVirtualizedDevice, ResultLegacyProfiler, ResultConfidentialComputing,
+		ResultMiningDevice, ResultMIGDevice, ResultSLIDevice, ResultWSLDevice, ResultHardwareTraceUnderMPS:
 		return ErrNotSupported
 	case ResultHardwareBusy, ResultMultipleSubscribers:
 		return ErrInUse

@@ -67,6 +67,11 @@ var constants = map[Version]map[string]any{
 	},
 	version12_2: {"CB_DOMAIN_STATE": DomainState, "CBID_STATE_FATAL_ERROR": SeverityFatal, "CBID_STATE_ERROR": SeverityError, "CBID_STATE_WARNING": SeverityWarning},
 	version12_4: {"ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER": AttributePerThreadBuffers},
+	version13_1: {
+		"ERROR_CMP_DEVICE_NOT_SUPPORTED": ResultMiningDevice, "ERROR_MIG_DEVICE_NOT_SUPPORTED": ResultMIGDevice,
+		"ERROR_SLI_DEVICE_NOT_SUPPORTED": ResultSLIDevice, "ERROR_WSL_DEVICE_NOT_SUPPORTED": ResultWSLDevice,
+	},
+	130200: {"ERROR_HES_TRACE_NOT_SUPPORTED_ON_MPS": ResultHardwareTraceUnderMPS},
 	version12_9: {
 		"ACTIVITY_ATTR_DEVICE_BUFFER_SIZE_DEVICE_GRAPHS":     AttributeDeviceGraphBufferSize,
 		"ACTIVITY_OVERHEAD_RUNTIME_TRIGGERED_MODULE_LOADING": OverheadModuleLoading, "ACTIVITY_OVERHEAD_LAZY_FUNCTION_LOADING": OverheadFunctionLoading,
@@ -95,11 +100,8 @@ func TestLayoutOfConstants(t *testing.T) {
 		} {
 			fmt.Fprintf(&body, "SAME(ABI_OFFSET_%s, offsetof(%s, %s));\n", name, r.structOf(field[0]), field[1])
 		}
-		// C goes by a record's size, so an older one must end where the source begins.
-		if r.version >= version12_6 {
+		if fmt.Fprintf(&body, "SAME(ABI_MEMORY_SOURCE_VERSION, %d);\n", version12_6); r.version >= version12_6 {
 			fmt.Fprintf(&body, "SAME(ABI_OFFSET_MEMORY_SOURCE, offsetof(%s, source));\n", r.structOf("MEMORY2"))
-		} else {
-			fmt.Fprintf(&body, "SAME(ABI_OFFSET_MEMORY_SOURCE, sizeof(%s));\n", r.structOf("MEMORY2"))
 		}
 		r.run(t, body.String()+`
 			SAME(ABI_SIZE_POLICY, sizeof(CUaccessPolicyWindow));

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -29,11 +30,12 @@ func eachRelease(t *testing.T, test func(*testing.T, release)) {
 	if folder == "" {
 		t.Skip("make test-layout runs this against NVIDIA's headers")
 	}
-	roots := must(filepath.Glob(filepath.Join(folder, "1*/targets/*")))(t)
+	roots := must(filepath.Glob(filepath.Join(folder, "1*")))(t)
 	if len(roots) == 0 {
 		t.Fatal("no CUPTI in ", folder)
 	}
 	for _, root := range roots {
+		root += "/targets/x86_64-linux"
 		r := release{root: root, header: string(must(os.ReadFile(root + "/include/cupti_activity.h"))(t))}
 		number := regexp.MustCompile(`define CUPTI_API_VERSION (\d+)`).FindSubmatch(must(os.ReadFile(root + "/include/cupti_version.h"))(t))
 		r.version = Version(must(strconv.Atoi(string(number[1])))(t))
@@ -213,6 +215,24 @@ func TestLayoutOfSymbols(t *testing.T) {
 			if has != (r.version >= since[name]) && name != "cuptiIsTracingSessionRunning" { // 13.2 declares it without having it
 				t.Errorf("%s: in the library is %v, and we say that it came with %v", name, has, since[name])
 			}
+		}
+	})
+}
+
+// TestLayoutOpensWithoutADriver runs each real library in a process of its own.
+// CUPTI 13.2 overflows its stack when it is asked its version with no driver.
+func TestLayoutOpensWithoutADriver(t *testing.T) {
+	if os.Getenv("OTELGPU_CUPTI_PATH") != "" {
+		if _, err := Open(); err != nil && !errors.Is(err, ErrNotSupported) {
+			t.Fatal(err)
+		}
+		return
+	}
+	eachRelease(t, func(t *testing.T, r release) {
+		child := exec.Command(os.Args[0], "-test.run=^TestLayoutOpensWithoutADriver$")
+		child.Env = append(os.Environ(), "OTELGPU_CUPTI_PATH="+must(filepath.Glob(r.root + "/lib/libcupti.so.1?"))(t)[0])
+		if output, err := child.CombinedOutput(); err != nil {
+			t.Errorf("%v: %.300s", err, output)
 		}
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/capture"
+	"github.com/otelgpu/opentelemetry-gpu/internal/cuda"
 	"github.com/otelgpu/opentelemetry-gpu/internal/dl"
 )
 
@@ -30,9 +31,11 @@ var process struct {
 // Open returns the process's CUPTI, loading it on first use. It takes the one
 // that is loaded already, else the file that OTELGPU_CUPTI_PATH names, else the
 // first on the loader's path or under CUDA_HOME, CUDA_PATH, CONDA_PREFIX or
-// /usr/local/cuda. It needs no GPU. Its errors match [ErrNotSupported].
+// /usr/local/cuda. It needs the driver, and does not start CUDA. Its errors match
+// [ErrNotSupported].
 func Open() (*Library, error) {
-	if err := dl.Supported(); err != nil {
+	// Without a real driver, CUPTI 13.2 crashes at its first call.
+	if _, err := cuda.Version(); err != nil {
 		return nil, err
 	}
 	process.Lock()

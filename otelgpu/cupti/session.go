@@ -24,8 +24,8 @@ type SessionOptions struct {
 	RingSize int
 
 	// Clock is CUPTI's timestamp callback, in nanoseconds. It runs on any
-	// thread, inside CUDA calls, and must not call CUDA or this package. The
-	// default gives the times of activity.Now without entering Go.
+	// thread, inside CUDA calls, and must not call CUDA or this package. A panic
+	// in it gives the time zero. The default gives the times of activity.Now without entering Go.
 	Clock func() int64
 }
 
@@ -45,7 +45,8 @@ type contextKind struct {
 }
 
 // StartSession takes CUPTI's activity buffers, with no kind enabled. It gives
-// [ErrInUse] while another Session or [Source] is open.
+// [ErrInUse] while another Session or [Source] is open. After a Source it disables
+// the kinds that that left on, so the warning at [Session.Disable] applies.
 func (l *Library) StartSession(options SessionOptions) (*Session, error) {
 	b, err := l.openBuffers(options)
 	if err != nil {
@@ -234,15 +235,16 @@ func (s *Session) SetFlushPeriod(period time.Duration) error {
 	return s.locked(func(l *Library) error { return l.call("cuptiActivityFlushPeriod", uintptr(period.Milliseconds())) })
 }
 
-// Read returns the records that were delivered since the last Read. It does not
-// flush. The records are the caller's.
-func (s *Session) Read() (records []Record, err error) {
+// Records returns the records that were delivered since the last call. It does
+// not flush. The records are the caller's.
+func (s *Session) Records() (records []Record, err error) {
 	err = s.locked(func(*Library) error {
-		return s.buffers.read(math.MaxInt, func(r Record) {
+		_, err := s.buffers.read(math.MaxInt, func(r Record) {
 			if call, ok := r.(*API); !ok || call.ID != capture.AnchorAPI || s.wants(call) {
 				records = append(records, r)
 			}
 		})
+		return err
 	})
 	return records, err
 }
@@ -255,7 +257,7 @@ func (s *Session) wants(call *API) bool {
 // Dropped counts the records that a session did not return.
 type Dropped struct {
 	CUPTI   uint64 // CUPTI had no buffer for them
-	Ring    uint64 // Read was not called often enough
+	Ring    uint64 // Records was not called often enough
 	Unknown uint64 // their kind is not decoded
 }
 
@@ -275,7 +277,8 @@ func (s *Session) Dropped() (total Dropped, err error) {
 }
 
 // Close disables what the session enabled and gives the buffers up. Records that
-// were not read are discarded. Closing twice is harmless.
+// were not read are discarded. The warning at [Session.Disable] applies. Closing
+// twice is harmless.
 func (s *Session) Close() error {
 	err := s.locked(func(l *Library) (err error) {
 		for c := range s.byContext {

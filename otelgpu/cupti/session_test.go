@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unsafe"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/dl"
@@ -20,7 +21,7 @@ func (f fake) session(t *testing.T, options SessionOptions, kinds ...Kind) *Sess
 
 func flushed(t *testing.T, s *Session) []Record {
 	check(t, s.Flush())
-	return must(s.Read())(t)
+	return must(s.Records())(t)
 }
 
 func TestRecordsComeThroughTheRingAndDump(t *testing.T) {
@@ -88,6 +89,26 @@ func TestAFullRingCountsWhatItLoses(t *testing.T) {
 	}
 }
 
+func TestAnEarlierClientsBufferIsLeftAlone(t *testing.T) {
+	f := newFake(t)
+	s := f.session(t, SessionOptions{}, KindKernel)
+	f.raw.Func("fake_deliver").Call(uintptr(unsafe.Pointer(&[3]uint64{uint64(KindExternalCorrelation)})))
+	f.launch(kernelName, 1)
+	if records := flushed(t, s); len(records) != 1 || records[0].Kind() != KindKernel {
+		t.Errorf("got %v", records)
+	}
+}
+
+func TestAPanickingClockStaysInGo(t *testing.T) {
+	f := newFake(t)
+	s := f.session(t, SessionOptions{Clock: func() int64 { panic("on purpose") }}, KindDriverAPI)
+	f.startCUDA()
+	f.launch(kernelName, 1)
+	if call := flushed(t, s)[0].(*API); call.Start != 0 {
+		t.Errorf("got %+v", call)
+	}
+}
+
 func TestSingleAPIsCanBeEnabledAfterCUDAStarts(t *testing.T) {
 	f := newFake(t)
 	s := f.session(t, SessionOptions{})
@@ -144,7 +165,7 @@ func TestErrorsAreTyped(t *testing.T) {
 		t.Errorf("%v are enabled", s.EnabledKinds())
 	}
 	check(t, s.Close())
-	if _, err := s.Read(); !errors.Is(err, ErrClosed) || f.enabled(KindKernel) || must(f.Tracing())(t) {
+	if _, err := s.Records(); !errors.Is(err, ErrClosed) || f.enabled(KindKernel) || must(f.Tracing())(t) {
 		t.Errorf("after Close, Read gave %v", err)
 	}
 	for _, options := range []SessionOptions{{RingSize: 1}, {RingSize: -1}, {BufferSize: 8}, {BufferSize: 1 << 30}} {
@@ -159,6 +180,9 @@ func TestVersionNames(t *testing.T) {
 		if version.String() != want {
 			t.Errorf("version %d is %q, want %q", uint32(version), version, want)
 		}
+	}
+	if v := Version(26); !v.AtLeast(12, 8) || !v.AtLeast(11, 9) || v.AtLeast(12, 9) || v.AtLeast(13, 0) {
+		t.Error("12.8 is out of order")
 	}
 }
 

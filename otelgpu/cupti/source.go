@@ -2,12 +2,12 @@ package cupti
 
 import (
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/capture"
 	"github.com/otelgpu/opentelemetry-gpu/internal/cuda"
-	"github.com/otelgpu/opentelemetry-gpu/internal/ring"
 )
 
 // recordsPerRead bounds a batch.
@@ -42,9 +42,6 @@ var _ activity.Capturer = (*Source)(nil)
 // [ErrNotSupported] without a driver or CUPTI, and [ErrInUse] while another
 // Source or [Session] is open.
 func NewSource(options SourceOptions) (*Source, error) {
-	if err := cuda.Load(); err != nil {
-		return nil, err
-	}
 	l, err := Open()
 	if err != nil {
 		return nil, err
@@ -121,23 +118,36 @@ func (s *Source) Read(batch *activity.Batch) error {
 	if s.closed {
 		return ErrClosed
 	}
-	b := s.buffers
-	readErr := b.read(recordsPerRead, func(r Record) { s.translator.add(batch, r) })
-	var lost uint64
-	for kind := range ring.Kinds {
-		switch n := b.ring.TakeLost(kind); Kind(kind) {
-		case 0, KindKernel, KindSerialKernel, KindMemcpy, KindPeerMemcpy, KindMemset, KindGraph:
-			lost += n
+	for {
+		// A stretch of records may hold nothing of use, such as polling calls.
+		taken, err := s.buffers.read(recordsPerRead, func(r Record) { s.translator.add(batch, r) })
+		if err != nil || taken < recordsPerRead || batch.Len() > 0 {
+			return errors.Join(err, s.addLosses(batch))
 		}
 	}
-	dropped, droppedErr := b.takeDropped()
-	for _, c := range [...]activity.Count{{Reason: "ring_full", N: lost}, {Reason: "vendor", N: dropped}, {Reason: "unknown_kind", N: b.unknown}} {
+}
+
+// addLosses counts the work that was lost. A lost launch shows as work that is
+// unattributed; other losses have no count, and give an error.
+func (s *Source) addLosses(batch *activity.Batch) error {
+	b := s.buffers
+	dropped, err := b.takeDropped()
+	var full uint64
+	for _, kind := range []Kind{KindKernel, KindSerialKernel, KindMemcpy, KindPeerMemcpy, KindMemset, KindGraph} {
+		full += b.ring.TakeLost(int(kind))
+	}
+	for _, c := range [...]activity.Count{
+		{Reason: "ring_full", N: full}, {Reason: "vendor", N: dropped + b.ring.TakeLost(0)}, {Reason: "unknown_kind", N: b.unknown},
+	} {
 		if c.N > 0 {
 			batch.Lost = append(batch.Lost, c)
 		}
 	}
 	b.unknown = 0
-	return errors.Join(readErr, droppedErr)
+	if n := b.ring.TakeLost(int(KindMemory)) + b.ring.TakeLost(int(KindDevice)); n > 0 {
+		err = errors.Join(err, fmt.Errorf("a full ring lost %d records of memory or devices, so allocated memory may be wrong; raise the ring size", n))
+	}
+	return err
 }
 
 // Stop implements [activity.Capturer]. Work that is still running gets records

@@ -157,6 +157,9 @@ func TestTranslation(t *testing.T) {
 		&Kernel{StaticSharedMemory: 1, DynamicSharedMemory: 2},
 		&Memory{Memory: MemoryPinned, Bytes: 1}, &Memory{Memory: MemoryDevice, Operation: MemoryReleased, Bytes: 2},
 	)
+	if fed := must(s.Records())(t); len(fed) != 14 || must(s.Records())(t) != nil {
+		t.Errorf("%d records came back", len(fed))
+	}
 	var b activity.Batch
 	check(t, s.Read(&b))
 	launches := []activity.Launch{{Correlation: 1, Scope: 7, Many: true}, {Correlation: 2}, {Correlation: 3, Scope: 8, Many: true}}
@@ -168,5 +171,19 @@ func TestTranslation(t *testing.T) {
 	if !slices.Equal(b.Launches, launches) || !slices.Equal(b.Records, records) || !slices.Equal(b.Allocations, []activity.Allocation{{Bytes: 2, Freed: true}}) ||
 		len(b.Devices) != 2 || b.Devices[1].ID != "MIG-ab000000-0000-0000-0000-000000000001" {
 		t.Errorf("got %+v", b)
+	}
+}
+
+func TestAReadIsEmptyOnlyWhenTheRingIs(t *testing.T) {
+	f := newFake(t)
+	s := newSource(t, SourceOptions{})
+	check(t, s.SetCapture(true))
+	for range 3 * recordsPerRead {
+		f.raw.Func("fake_poll").Call()
+	}
+	f.launch(kernelName, 1)
+	var b activity.Batch
+	if check(t, s.Flush(), s.Read(&b)); len(b.Records) != 1 {
+		t.Errorf("got %d records", len(b.Records))
 	}
 }

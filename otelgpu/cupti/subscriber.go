@@ -51,14 +51,33 @@ func (l *Library) Subscribe(fn func(Callback)) (*Subscriber, error) {
 	return s, nil
 }
 
-// Enable starts a domain's callbacks: those with the given ids, or else all.
-// Ids are those of [Library.APIIDs], or a [ResourceEvent] as a number.
-func (s *Subscriber) Enable(domain Domain, ids ...uint32) error { return s.set(true, domain, ids) }
+// EnableDomain starts all of a domain's callbacks.
+func (s *Subscriber) EnableDomain(domain Domain) error { return s.setDomain(true, domain) }
 
-// Disable stops a domain's callbacks: those with the given ids, or else all.
-func (s *Subscriber) Disable(domain Domain, ids ...uint32) error { return s.set(false, domain, ids) }
+// DisableDomain stops all of a domain's callbacks.
+func (s *Subscriber) DisableDomain(domain Domain) error { return s.setDomain(false, domain) }
 
-func (s *Subscriber) set(on bool, domain Domain, ids []uint32) (err error) {
+// Enable starts the callbacks with these ids: those of [Library.APIIDs], or a
+// [ResourceEvent] as a number.
+func (s *Subscriber) Enable(domain Domain, ids []uint32) error { return s.set(true, domain, ids) }
+
+// Disable stops the callbacks with these ids.
+func (s *Subscriber) Disable(domain Domain, ids []uint32) error { return s.set(false, domain, ids) }
+
+func (s *Subscriber) setDomain(on bool, domain Domain) error {
+	return s.change(domain, func() error { return s.lib.call("cuptiEnableDomain", flag(on), s.handle, uintptr(domain)) })
+}
+
+func (s *Subscriber) set(on bool, domain Domain, ids []uint32) error {
+	return s.change(domain, func() (err error) {
+		for _, id := range ids {
+			err = errors.Join(err, s.lib.call("cuptiEnableCallback", flag(on), s.handle, uintptr(domain), uintptr(id)))
+		}
+		return err
+	})
+}
+
+func (s *Subscriber) change(domain Domain, fn func() error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -66,13 +85,8 @@ func (s *Subscriber) set(on bool, domain Domain, ids []uint32) (err error) {
 		return ErrClosed
 	case domain == DomainState && s.lib.Version() < version12_2:
 		return s.lib.lacks("the state domain", version12_2)
-	case len(ids) == 0:
-		return s.lib.call("cuptiEnableDomain", flag(on), s.handle, uintptr(domain))
 	}
-	for _, id := range ids {
-		err = errors.Join(err, s.lib.call("cuptiEnableCallback", flag(on), s.handle, uintptr(domain), uintptr(id)))
-	}
-	return err
+	return fn()
 }
 
 // Close frees the slot. A callback that has begun may still be running when it

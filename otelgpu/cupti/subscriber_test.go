@@ -20,7 +20,7 @@ func TestCallbacksReachTheClosureDecoded(t *testing.T) {
 	var got []Callback
 	s := must(f.Subscribe(func(c Callback) { got = append(got, c) }))(t)
 	defer s.Close()
-	check(t, s.Enable(DomainNVTX))
+	check(t, s.EnableDomain(DomainNVTX))
 
 	result, wide := uint32(700), []rune("größe\x00")
 	ranged := &struct {
@@ -67,7 +67,7 @@ func TestTheSlotHasOneOwnerAndPanicsStayInGo(t *testing.T) {
 	if err := s.Close(); calls != 1 || err == nil || !strings.Contains(err.Error(), "on purpose") {
 		t.Errorf("after %d calls, Close gave %v", calls, err)
 	}
-	if s.Close() != nil || !errors.Is(s.Enable(DomainNVTX), ErrClosed) {
+	if s.Close() != nil || !errors.Is(s.EnableDomain(DomainNVTX), ErrClosed) {
 		t.Error("a closed subscriber is not inert")
 	}
 	check(t, must(f.Subscribe(func(Callback) {}))(t).Close())

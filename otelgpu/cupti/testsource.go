@@ -19,6 +19,7 @@ type TestSource struct {
 	last       CorrelationID
 	translator *translator
 	ready      activity.Batch
+	fed        []Record
 }
 
 var _ activity.Capturer = (*TestSource)(nil)
@@ -34,9 +35,20 @@ func NewTestSource() *TestSource {
 func (s *TestSource) Feed(records ...Record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.fed = append(s.fed, records...)
 	for _, r := range records {
 		s.translator.add(&s.ready, r)
 	}
+}
+
+// Records returns what was fed since the last call, as [Session.Records] would,
+// for code that reads a session through an interface.
+func (s *TestSource) Records() ([]Record, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fed := s.fed
+	s.fed = nil
+	return fed, nil
 }
 
 // Launch acts out one launch call on the calling thread, under that thread's

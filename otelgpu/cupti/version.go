@@ -18,18 +18,29 @@ const (
 	version13_1 Version = 130100
 )
 
-// String returns the toolkit release, such as "12.8". CUPTI 12.0 and 12.1 report
-// the same version.
-func (v Version) String() string {
+// release returns the toolkit release. CUPTI 12.1 reports the version of 12.0.
+func (v Version) release() (major, minor int) {
 	switch {
 	case v >= version13_0:
-		return fmt.Sprintf("%d.%d", v/10000, v/100%100)
-	case v >= version12_9:
-		return "12.9"
-	case v >= version12_2:
-		return fmt.Sprintf("12.%d", v-version12_0)
+		return int(v / 10000), int(v / 100 % 100)
 	case v >= version12_0:
+		return 12, int(min(v, version12_9) - version12_0)
+	}
+	return 0, 0
+}
+
+// AtLeast reports whether v is of that toolkit release or a later one. CUPTI
+// 12.1 counts as 12.0.
+func (v Version) AtLeast(major, minor int) bool {
+	ourMajor, ourMinor := v.release()
+	return ourMajor > major || ourMajor == major && ourMinor >= minor
+}
+
+// String returns the toolkit release, such as "12.8".
+func (v Version) String() string {
+	if v == version12_0 {
 		return "12.0 or 12.1"
 	}
-	return fmt.Sprintf("API version %d", uint32(v))
+	major, minor := v.release()
+	return fmt.Sprintf("%d.%d", major, minor)
 }

@@ -50,7 +50,8 @@ func (c config) labels(method string) []otelgpu.ScopeOption {
 	return append([]otelgpu.ScopeOption{otelgpu.WithOperation(strings.TrimPrefix(method, "/"))}, c.scope...)
 }
 
-// UnaryServerInterceptor runs each unary call in a scope.
+// UnaryServerInterceptor runs each unary call in a scope, and so on a pinned
+// thread; see [otelgpu.Session.Do] for what that means for iter.Pull.
 func UnaryServerInterceptor(gpu *otelgpu.Session, options ...Option) grpc.UnaryServerInterceptor {
 	c := newConfig(options)
 	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {

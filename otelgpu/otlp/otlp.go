@@ -90,6 +90,10 @@ func (p *providers) install(ctx context.Context, c config) error {
 			// The usual 5 s would make GPU spans late for tail sampling.
 			batching = append(batching, sdktrace.WithBatchTimeout(500*time.Millisecond))
 		}
+		if os.Getenv("OTEL_BSP_MAX_QUEUE_SIZE") == "" {
+			// The usual 2,048 is less than half a second of GPU spans.
+			batching = append(batching, sdktrace.WithMaxQueueSize(16384))
+		}
 		p.tracer = sdktrace.NewTracerProvider(sdktrace.WithResource(merged), sdktrace.WithBatcher(exporter, batching...))
 	}
 	if !metrics.Off {

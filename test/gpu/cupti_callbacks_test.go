@@ -33,7 +33,7 @@ func listen(t *testing.T, domain cupti.Domain, also func(cupti.Callback)) *liste
 		}
 	}))
 	t.Cleanup(func() { check(l.Close()) })
-	skipIfUnsupported(t, l.Enable(domain))
+	skipIfUnsupported(t, l.EnableDomain(domain))
 	return l
 }
 
@@ -72,7 +72,7 @@ func TestCUPTIDriverCallbacks(t *testing.T) {
 			return c.Kernel == "spin" && !c.Exit && c.Correlation == k.Correlation && c.ContextID == tr.contextID && c.Context == cupti.ContextHandle(tr.context)
 		})
 		heard(l, func(c *cupti.APICallback) bool { return c.Name == "cuMemAlloc_v2" && c.Exit && c.Result == 2 })
-		check(l.Disable(cupti.DomainDriverAPI))
+		check(l.DisableDomain(cupti.DomainDriverAPI))
 		before := len(l.calls)
 		if tr.kernels(); gridX != 13 || carried != 42 || len(l.calls) != before {
 			t.Errorf("grid %d, data %d, %d calls after Disable", gridX, carried, len(l.calls)-before)
@@ -184,7 +184,7 @@ func TestCUPTIHasOneSubscriberSlot(t *testing.T) {
 		raw.Func("cuptiUnsubscribe").Call(foreign)
 
 		subscriber := must(library.Subscribe(func(cupti.Callback) { panic("on purpose") }))
-		check(subscriber.Enable(cupti.DomainDriverAPI))
+		check(subscriber.EnableDomain(cupti.DomainDriverAPI))
 		openDevice().run(0, 1, 1, 1, 0)
 		if err := subscriber.Close(); err == nil || !strings.Contains(err.Error(), "on purpose") || subscriber.Close() != nil {
 			t.Errorf("after a panic, Close gave %v", err)

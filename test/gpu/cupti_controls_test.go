@@ -80,18 +80,18 @@ func TestCUPTIFlushing(t *testing.T) {
 	isolated(t, func() {
 		tr := newTracer(t, cupti.KindKernel).startCUDA()
 		tr.spin(tr.stream, 1, 1, 1, 300*time.Millisecond)
-		if check(tr.Flush()); len(must(tr.Read())) != 0 {
+		if check(tr.Flush()); len(must(tr.Records())) != 0 {
 			t.Error("Flush delivered a kernel that still ran")
 		}
 		check(tr.FlushAll())
-		tr.records = must(tr.Read())
+		tr.records = must(tr.Records())
 		one(tr, func(k *cupti.Kernel) bool { return k.End == 0 })
 
 		check(tr.stream.Synchronize(), tr.SetFlushPeriod(20*time.Millisecond))
 		tr.spin(tr.stream, 1, 1, 1, 200*time.Millisecond) // holds back the full buffers behind it
 		tr.spin(tr.stream, 700, 1, 1, 0)
 		time.Sleep(600 * time.Millisecond)
-		if n := len(must(tr.Read())); n < 500 {
+		if n := len(must(tr.Records())); n < 500 {
 			t.Errorf("the periodic flush delivered %d records, want two full buffers", n)
 		}
 	})
@@ -105,7 +105,7 @@ func TestCUPTIDroppedAndUnknownRecords(t *testing.T) {
 		check(session.Enable(cupti.KindKernel, kindJIT))
 		d := openDevice()
 		check(session.Flush())
-		must(session.Read())
+		must(session.Records())
 		unknown := must(session.Dropped()).Unknown
 		d.use(func() {
 			slow, fast := d.newStream(), d.newStream()
@@ -113,7 +113,7 @@ func TestCUPTIDroppedAndUnknownRecords(t *testing.T) {
 			d.spin(fast, launches-1, 1, 1, 0)
 			check(cuda.Call("cuCtxSynchronize"), session.FlushAll())
 		})
-		read, dropped := uint64(len(must(session.Read()))), must(session.Dropped())
+		read, dropped := uint64(len(must(session.Records()))), must(session.Dropped())
 		if t.Logf("%d read, %+v", read, dropped); unknown == 0 || dropped.Ring == 0 || dropped.CUPTI == 0 || read+dropped.Ring+dropped.CUPTI != launches {
 			t.Errorf("want unknown records, both kinds of loss, and %d in all", launches)
 		}
@@ -149,7 +149,7 @@ func TestCUPTITimestampCallback(t *testing.T) {
 		d, before := openDevice(), activity.Now()+shift
 		d.run(0, 1, 1, 1, time.Millisecond)
 		check(session.Flush())
-		k, now := must(session.Read())[0].(*cupti.Kernel), must(library.Timestamp())
+		k, now := must(session.Records())[0].(*cupti.Kernel), must(library.Timestamp())
 		if k.Start < before || now < k.End-1e5 || now > activity.Now()+shift {
 			t.Errorf("a kernel ran from %d to %d, between %d and %d", k.Start, k.End, before, now)
 		}
@@ -244,7 +244,7 @@ func TestCUPTIDeviceGraphs(t *testing.T) {
 		tr.startCUDA()
 		workload("use_device_graph")
 		tr.collect()
-		if len(all[*cupti.Graph](tr)) == 2 && strings.HasPrefix(tr.library.Version().String(), "12") {
+		if !tr.library.Version().AtLeast(12, 8) {
 			t.Skip("before 12.8, CUPTI reports a device graph as a second Graph")
 		}
 		parent := one(tr, func(*cupti.Graph) bool { return true })

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"runtime"
-	"strings"
 	"testing"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
@@ -40,7 +39,7 @@ func newTracer(t *testing.T, kinds ...cupti.Kind) *tracer {
 
 // skipIfUnsupported passes over what an old CUPTI lacks. Version 13 has it all.
 func skipIfUnsupported(t *testing.T, err error) {
-	if errors.Is(err, cupti.ErrNotSupported) && strings.HasPrefix(must(cupti.Open()).Version().String(), "12") {
+	if errors.Is(err, cupti.ErrNotSupported) && !must(cupti.Open()).Version().AtLeast(13, 0) {
 		t.Skip(err)
 	}
 	check(err)
@@ -59,7 +58,7 @@ func (tr *tracer) startCUDA() *tracer {
 // collect replaces tr.records with those since the last call.
 func (tr *tracer) collect() {
 	check(cuda.Call("cuCtxSynchronize"), tr.Flush())
-	tr.records = must(tr.Read())
+	tr.records = must(tr.Records())
 }
 
 func all[T cupti.Record](tr *tracer) (found []T) {

@@ -27,7 +27,7 @@ func TestRegionsBoundCaptureAndTellTheDriver(t *testing.T) {
 			}
 		}))
 		for _, name := range []string{"cuProfilerStart", "cuProfilerStop"} {
-			check(subscriber.Enable(cupti.DomainDriverAPI, must(library.APIIDs(cupti.DomainDriverAPI, name))...))
+			check(subscriber.Enable(cupti.DomainDriverAPI, must(library.APIIDs(cupti.DomainDriverAPI, name))))
 		}
 		stream := s.newStream()
 		request := func(count int) {
@@ -55,6 +55,7 @@ func TestSwitchingCaptureDoesNotWaitForTheGPU(t *testing.T) {
 		s := startService(t, otelgpu.WithMode(otelgpu.ModeSampled))
 		stream := s.newStream()
 		s.scope(t.Context(), 1, 1, 1, func(context.Context) { s.run(stream, 1, 1, 1, 0) })
+		s.leavesWork = true
 		start := time.Now()
 		for range 2 {
 			s.scope(t.Context(), 1, 1, 1, func(context.Context) { s.use(func() { s.spin(stream, 1, 1, 1, 400*time.Millisecond) }) })
@@ -193,4 +194,31 @@ func TestSwitchingWhileOtherThreadsLaunch(t *testing.T) {
 			t.Error("want every sampled request whole")
 		}
 	}, "OTEL_TRACES_SAMPLER=parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG=0.02")
+}
+
+func TestShutdownWhileThreadsLaunchGraphs(t *testing.T) {
+	isolated(t, func() {
+		s := startService(t)
+		var stop atomic.Bool
+		var launches atomic.Int64
+		go func() {
+			defer stop.Store(true)
+			for launches.Load() < 2000 {
+				time.Sleep(time.Millisecond)
+			}
+			check(s.gpu.Shutdown(t.Context()))
+			for goal := launches.Load() + 2000; launches.Load() < goal; { // the program goes on
+				time.Sleep(time.Millisecond)
+			}
+		}()
+		concurrently(func(x int) {
+			stream := s.newStream()
+			for graph := s.newGraph(stream, 3, x); x <= 16 && !stop.Load(); launches.Add(1) {
+				check(s.gpu.Do(t.Context(), func(context.Context) error { s.replay(stream, graph, 1); return nil }))
+			}
+		})
+		if s.finish(); s.total(semconv.MetricActivityCount) < 2000 {
+			t.Errorf("%d graphs were counted", s.total(semconv.MetricActivityCount))
+		}
+	})
 }

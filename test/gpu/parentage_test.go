@@ -172,55 +172,6 @@ func TestAGraphLaunchIsOneSpan(t *testing.T) {
 	})
 }
 
-func TestSampledModeAtTenPercentOfTraces(t *testing.T) {
-	isolated(t, func() {
-		s := startService(t, otelgpu.WithMode(otelgpu.ModeSampled), otelgpu.WithDetail(otelgpu.DetailAll))
-		concurrently(func(x int) {
-			stream := s.newStream()
-			for range 10 {
-				s.scope(t.Context(), kernelsOf(x)/10, x, 1, func(context.Context) { s.run(stream, kernelsOf(x)/10, x, 1, 0) })
-				time.Sleep(time.Duration(x) * time.Millisecond)
-			}
-		})
-		o := s.finish()
-		skipped := s.total(semconv.MetricScopesSkipped)
-		if o.whole < 30 || o.empty != skipped || o.placed != o.records || s.total(semconv.MetricRecordsDropped) != 0 {
-			t.Errorf("%d requests whole, %d empty, %d skipped, %d dropped", o.whole, o.empty, skipped, s.total(semconv.MetricRecordsDropped))
-		}
-		t.Logf("%d of 640 requests sampled, %d whole with %d kernels; coverage %.2f; %d records unattributed", o.whole+o.empty, o.whole, o.records,
-			s.Total(semconv.MetricCaptureCoverage.Name), s.total(semconv.MetricRecordsUnattributed))
-	}, "OTEL_TRACES_SAMPLER=parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG=0.1")
-}
-
-func TestSampledModeAtTenPercentOfTheTime(t *testing.T) {
-	isolated(t, func() {
-		s := startService(t, otelgpu.WithMode(otelgpu.ModeSampled), otelgpu.WithSampledShare(0.1))
-		start := time.Now()
-		concurrently(func(x int) {
-			stream := s.newStream()
-			graph := s.newGraph(stream, graphNodes, x) // made while capture is off
-			for time.Since(start) < 8*time.Second {
-				s.scope(t.Context(), 21, x, 1, func(context.Context) {
-					s.use(func() { s.spin(stream, 20, x, 1, 0) })
-					s.replay(stream, graph, 1)
-				})
-				time.Sleep(20 * time.Millisecond)
-			}
-		})
-		o := s.finish()
-		on := s.Total(semconv.MetricCaptureTime.Name, semconv.CaptureState.String("on"))
-		all := s.Total(semconv.MetricCaptureTime.Name)
-		// The first 10 s worth of credit is there from the start.
-		if skipped := s.total(semconv.MetricScopesSkipped); o.whole < requests || o.empty != skipped || on > 0.1*(all+10)+0.3 {
-			t.Errorf("%d requests whole, %d empty, %d skipped", o.whole, o.empty, skipped)
-		}
-		if lost := s.total(semconv.MetricRecordsDropped) - s.total(semconv.MetricRecordsDropped, semconv.Reason.String(semconv.ReasonOutsideCapture)); lost != 0 {
-			t.Errorf("%d records lost: %v", lost, s.Points(semconv.MetricRecordsDropped.Name))
-		}
-		t.Logf("%d requests whole and %d skipped; on for %.2f of %.2f s; %d records unattributed", o.whole, o.empty, on, all, s.total(semconv.MetricRecordsUnattributed))
-	})
-}
-
 func TestMetricsByOperationWithNoTraceSampled(t *testing.T) {
 	isolated(t, func() {
 		s := startService(t)

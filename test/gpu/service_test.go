@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -35,7 +36,12 @@ type service struct {
 	t        *testing.T
 	gpu      *otelgpu.Session
 	shutdown func(context.Context) error
+
+	leavesWork bool // some host span ends without waiting for its kernels
 }
+
+// clockSlack is how far the device's times may be off the host's.
+const clockSlack = 100 * time.Microsecond
 
 func startService(t *testing.T, options ...otelgpu.Option) *service {
 	s := startExport(t)
@@ -49,6 +55,7 @@ func startExport(t *testing.T) *service {
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://"+s.Address)
 	if _, set := os.LookupEnv("OTEL_BSP_SCHEDULE_DELAY"); !set {
 		t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "5000")
+		t.Setenv("OTEL_BSP_MAX_QUEUE_SIZE", "2048")
 	}
 	s.shutdown = must(otlp.Setup(t.Context(), otlp.WithServiceName("gpu-test")))
 	return s
@@ -126,6 +133,9 @@ func (s *service) checkSummary(host, summary *receiver.Span) (placed int) {
 		duration += child.Int(semconv.ActivityDuration)
 		if child.Int(semconv.LaunchWait) < 0 || child.Start.Before(host.Start) {
 			s.t.Fatalf("%v starts before its launch or its host span", child.Attributes)
+		}
+		if child.Int(semconv.Correction) > int64(clockSlack) || !s.leavesWork && child.End.Sub(host.End) > clockSlack {
+			s.t.Fatalf("%v needed a large correction, or ends %v after a host span that waited for it", child.Attributes, child.End.Sub(host.End))
 		}
 		if child.Attributes[semconv.GridX] != nil {
 			placed++

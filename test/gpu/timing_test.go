@@ -21,6 +21,7 @@ func TestAKernelAgreesWithCUDAEvents(t *testing.T) {
 	isolated(t, func() {
 		s := startService(t)
 		stream := s.newStream()
+		s.leavesWork = true
 		var byEvents []float64
 		s.use(func() {
 			// All of it queues behind a first kernel, or the events would also
@@ -55,7 +56,7 @@ func TestAKernelAgreesWithCUDAEvents(t *testing.T) {
 	})
 }
 
-// A stopwatch notes how long after its end each summary reaches the provider.
+// A stopwatch notes how long after its end each GPU span reaches the provider.
 type stopwatch struct {
 	sync.Mutex
 	count  int
@@ -67,14 +68,14 @@ func (w *stopwatch) Shutdown(context.Context) error                  { return ni
 func (w *stopwatch) ForceFlush(context.Context) error                { return nil }
 
 func (w *stopwatch) OnEnd(span sdktrace.ReadOnlySpan) {
-	if span.Name() == semconv.SummaryName {
+	if span.InstrumentationScope().Name == semconv.ScopeName {
 		w.Lock()
 		defer w.Unlock()
 		w.count, w.latest = w.count+1, max(w.latest, time.Since(span.EndTime()))
 	}
 }
 
-// onTime runs load, waits without flushing, and checks the summaries' delays.
+// onTime runs load, waits without flushing, and checks the spans' delays.
 func onTime(t *testing.T, load func(*service)) {
 	isolated(t, func() {
 		s, watch := startService(t), &stopwatch{}
@@ -85,11 +86,11 @@ func onTime(t *testing.T, load func(*service)) {
 		s.expectNoLoss(o, s.total(semconv.MetricRecordsSeen))
 		var exported time.Duration
 		for _, span := range o.spans {
-			if span.Name == semconv.SummaryName {
+			if span.Attributes[semconv.SpanType] != nil {
 				exported = max(exported, span.Arrived.Sub(span.End))
 			}
 		}
-		t.Logf("%d summaries of %d records reached the provider within %v, and the receiver within %v; %d corrected by %.0f ns in all", watch.count, o.records,
+		t.Logf("%d spans of %d records reached the provider within %v, and the receiver within %v; %d corrected by %.0f ns in all", watch.count, o.records,
 			watch.latest.Round(time.Millisecond), exported.Round(time.Millisecond), s.total(semconv.MetricRecordsCorrected), 1e9*s.Total(semconv.MetricCorrectionTime.Name))
 		if watch.count == 0 || watch.latest > 2*time.Second || exported > 3*time.Second {
 			t.Error("too late")
@@ -100,6 +101,7 @@ func onTime(t *testing.T, load func(*service)) {
 func TestSpansAreOnTimeWhenTheGPUGoesIdle(t *testing.T) {
 	onTime(t, func(s *service) {
 		stream := s.newStream()
+		s.leavesWork = true
 		s.scope(t.Context(), 3, 1, 1, func(context.Context) {
 			s.run(stream, 2, 1, 1, time.Millisecond)
 			time.Sleep(2200 * time.Millisecond) // idle inside a scope
@@ -138,6 +140,7 @@ func TestALongKernelKeepsItsDuration(t *testing.T) {
 	isolated(t, func() {
 		s := startService(t)
 		stream := s.newStream()
+		s.leavesWork = true
 		s.scope(t.Context(), 1, 1, 1, func(context.Context) { s.use(func() { s.spin(stream, 1, 1, 1, 10*time.Second) }) })
 		check(s.gpu.Flush(t.Context()))
 		s.run(stream, 0, 1, 1, 0)

@@ -53,6 +53,8 @@ int fake_launch(const char *name, uint32_t grid) {
 }
 
 int fake_unknown_record(void) { return put((uint64_t[3]){63}), 0; }
+int fake_poll(void) { return put((uint64_t[5]){DRIVER | 2ull << 32}), 0; }
+int fake_deliver(uint8_t *foreign) { return complete(NULL, 0, foreign, 1 << 30, 24), 0; }
 int fake_call_back(uint32_t domain, uint32_t id, void *data) { return callback(NULL, domain, id, data), 0; }
 int fake_enabled(int kind) { return kinds[kind]; }
 int fake_unhookings(void) { return (int)unhookings; }
@@ -73,6 +75,7 @@ int cuInit(void) {
 	return 0;
 }
 
+int cuDriverGetVersion(int *version) { return *version = 12080, 0; }
 int cuDeviceGetCount(int *count) { return *count = 0, started ? 0 : 3; }
 
 // CUPTI.
