@@ -91,7 +91,7 @@ func TestRollupsByNameThenByKind(t *testing.T) {
 }
 
 func TestSummariesCloseOnTime(t *testing.T) {
-	r, batch := newRig(t, Config{}), &activity.Batch{}
+	r, batch := newRig(t, Config{Window: 1500 * time.Millisecond}), &activity.Batch{}
 	ended, idle, busy := r.scope(batch, sampled(1, 1), ""), r.scope(batch, sampled(2, 2), ""), r.scope(batch, sampled(3, 3), "")
 	r.kernel(batch, ended, "k", 0, 1, 2)
 	r.kernel(batch, idle, "k", 0, 1, 2)
@@ -185,6 +185,15 @@ func TestAWrongParentIsNeverGuessed(t *testing.T) {
 	}
 	if r.Close(); len(r.trees) != 0 || r.total(semconv.MetricKernelCount) != 6 {
 		t.Errorf("got %d trees and %v kernels, want 0 and 6", len(r.trees), r.total(semconv.MetricKernelCount))
+	}
+}
+
+func TestARecordLongBeforeItsLaunchIsGarbageAndNotCorrected(t *testing.T) {
+	r, batch := newRig(t, Config{}), &activity.Batch{Time: t0}
+	r.kernel(batch, r.scope(batch, sampled(1, 1), ""), "k", 0, -int64(time.Hour), 5-int64(time.Hour))
+	r.Process(batch)
+	if r.Close(); len(r.trees) != 0 || r.because(semconv.MetricRecordsDropped, semconv.ReasonInvalid) != 1 {
+		t.Errorf("got %d trees and %v", len(r.trees), r.measurements)
 	}
 }
 

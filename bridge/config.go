@@ -44,7 +44,7 @@ func (d *Detail) UnmarshalText(text []byte) error {
 type Config struct {
 	Detail Detail
 
-	// Window is the longest that a summary collects records. Default 1.5 s.
+	// Window is the longest that a summary collects records. Default 1 s.
 	Window time.Duration
 
 	// SpansPerSummary bounds a summary with its children. Default 64.
@@ -91,7 +91,7 @@ func (c Config) Validate() error {
 }
 
 func (c Config) withDefaults() Config {
-	c.Window = cmp.Or(c.Window, 1500*time.Millisecond)
+	c.Window = cmp.Or(c.Window, time.Second)
 	c.SpansPerSummary = cmp.Or(c.SpansPerSummary, 64)
 	c.SpansPerTrace = cmp.Or(c.SpansPerTrace, 1000)
 	c.MaxSeries = cmp.Or(c.MaxSeries, 1000)

@@ -81,8 +81,8 @@ func (b *Bridge) join(r *activity.Record, last bool) bool {
 	// A tracer that missed a launch may repeat the thread's previous id, which
 	// can be another request's.
 	if l == nil || l.matched && !l.Many {
-		// Graphs and sets cannot be switched off safely, only their launches.
-		if (r.Kind == activity.Graph || r.Kind == activity.Memset) && b.timeline.everOff {
+		// Graphs and peer copies cannot be switched off safely, only their launches.
+		if (r.Kind == activity.Graph || r.Direction == activity.PeerToPeer) && b.timeline.everOff {
 			b.meter.count(semconv.MetricRecordsDropped, semconv.ReasonOutsideCapture, 1)
 		} else {
 			b.unattributed(r, nil, semconv.ReasonNoLaunch)

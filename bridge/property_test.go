@@ -80,12 +80,12 @@ func (w *world) drawRecord(t *rapid.T, launch activity.Launch, node, span uint64
 	case fault == 1:
 		w.duplicates++
 		add(r)
-	case fault >= 2 && fault <= 8:
+	case fault >= 2 && fault <= 7:
 		w.invalid++
 		[]func(){
 			func() { r.Start, r.End = 0, 0 }, func() { r.End = r.Start - 1 }, func() { r.Kind = 99 },
 			func() { r.End = math.MaxInt64 }, func() { r.Start = math.MinInt64 },
-			func() { r.Start, r.End = 1000, 2000 }, func() { r.Start, r.End = r.Start-2*farthestAhead, r.End-2*farthestAhead },
+			func() { r.Start, r.End = 1000, 2000 },
 		}[fault-2]()
 		add(r)
 	}

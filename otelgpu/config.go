@@ -160,7 +160,7 @@ func WithRecordingLimit(bytes int64) Option { return option(func(c *config) { c.
 // WithDetail sets which spans a summary gets. The default is [DetailTop].
 func WithDetail(detail Detail) Option { return option(func(c *config) { c.bridge.Detail = detail }) }
 
-// WithWindow sets the longest that a summary collects records. The default is 1.5 s.
+// WithWindow sets the longest that a summary collects records. The default is 1 s.
 func WithWindow(window time.Duration) Option {
 	return option(func(c *config) { c.bridge.Window = window })
 }

@@ -59,12 +59,10 @@ func newTracker(c config, faults *faults) (*tracker, error) {
 	if c.mode == ModeSampled {
 		t.duty = newDuty(c.share, now)
 	}
-	// Every mode turns capture on here, so that Start is where a failure shows.
-	err := c.source.SetCapture(true)
-	if t.capturing = c.mode == ModeAlways; err == nil && !t.capturing {
-		err = c.source.SetCapture(false)
+	if t.capturing = c.mode == ModeAlways; t.capturing {
+		return t, c.source.SetCapture(true)
 	}
-	return t, err
+	return t, nil
 }
 
 // enter opens s on the calling goroutine, and reports whether leave is due.

@@ -12,8 +12,8 @@
 //     harms the threads that are inside a call just then, for good. Without the
 //     API hooks their kernels take over the correlation id of an earlier launch;
 //     without those of device work they get no kernel records. So the API kinds
-//     stay enabled, with calls masked one by one, and so does the kind of sets,
-//     the rarest work. All three outlast a session, for the sake of the next.
+//     stay enabled, with calls masked one by one, and so does the kind of peer
+//     copies, the rarest work. All three outlast a session, for the next one.
 //   - It may report a runtime call in place of the driver call within it.
 
 #include <string.h>
@@ -24,7 +24,7 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 static const int switched[] = {
-	ABI_ACTIVITY_KIND_EXTERNAL_CORRELATION, ABI_ACTIVITY_KIND_CONCURRENT_KERNEL, ABI_ACTIVITY_KIND_MEMCPY, ABI_ACTIVITY_KIND_MEMCPY2,
+	ABI_ACTIVITY_KIND_EXTERNAL_CORRELATION, ABI_ACTIVITY_KIND_CONCURRENT_KERNEL, ABI_ACTIVITY_KIND_MEMCPY, ABI_ACTIVITY_KIND_MEMSET,
 };
 static const int domains[] = {ABI_CB_DOMAIN_DRIVER_API, ABI_CB_DOMAIN_RUNTIME_API};
 
@@ -79,7 +79,7 @@ int otelgpu_strategy_begin(bool whole_graphs, bool memory) {
 	// This stays on while capture is off: a graph instantiated without it
 	// crashes in CUPTI when it is launched with it.
 	if (!result && whole_graphs) result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_GRAPH_TRACE);
-	if (!result) result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_MEMSET);
+	if (!result) result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_MEMCPY2);
 	if (!result && memory) result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_MEMORY2);
 	for (size_t d = 0; d < COUNT(domains) && !result; d++) {
 		for (uint32_t id = 1; id < ABI_MAX_API_ID; id++) launches[d][id] = is_launch(domains[d], id);

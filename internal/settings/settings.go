@@ -15,7 +15,7 @@ import (
 func Bridge(flags *flag.FlagSet, c *bridge.Config) {
 	flags.Func("detail", "which spans a summary gets: summary, top or all (default top)",
 		func(text string) error { return c.Detail.UnmarshalText([]byte(strings.ToLower(text))) })
-	flags.DurationVar(&c.Window, "window", c.Window, "the longest that a summary collects records (default 1.5s)")
+	flags.DurationVar(&c.Window, "window", c.Window, "the longest that a summary collects records (default 1s)")
 	flags.IntVar(&c.SpansPerSummary, "spans-per-summary", c.SpansPerSummary, "spans in a summary with its children (default 64)")
 	flags.IntVar(&c.SpansPerTrace, "spans-per-trace", c.SpansPerTrace, "GPU spans in a trace (default 1000)")
 	flags.IntVar(&c.MaxSeries, "max-series", c.MaxSeries, "series of a metric by kernel or by operation (default 1000)")

@@ -53,7 +53,7 @@ func (l *Library) StartSession(options SessionOptions) (*Session, error) {
 		return nil, err
 	}
 	if l.sourced.Swap(false) {
-		for _, kind := range []Kind{KindDriverAPI, KindRuntimeAPI, KindMemset} {
+		for _, kind := range []Kind{KindDriverAPI, KindRuntimeAPI, KindPeerMemcpy} {
 			_ = l.call("cuptiActivityDisable", uintptr(kind)) // at worst, there are extra records
 		}
 	}

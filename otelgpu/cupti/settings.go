@@ -119,7 +119,8 @@ func (l *Library) SetAttribute(a Attribute, value uint64) error {
 		return err
 	case size == 1 && value > 1, value > math.MaxInt64:
 		return fmt.Errorf("cupti: %d is out of range for attribute %d", value, a)
-	case a == AttributePerThreadBuffers && l.tracing.Load():
+	case a == AttributePerThreadBuffers && (l.tracing.Load() || l.sourced.Load()):
+		// Threads that have a buffer then lose their records, without a word.
 		return fmt.Errorf("cupti: per-thread buffers cannot change while the activity buffers are %w", ErrInUse)
 	}
 	return l.call("cuptiActivitySetAttribute", uintptr(a), uintptr(unsafe.Pointer(&size)), uintptr(unsafe.Pointer(&value)))

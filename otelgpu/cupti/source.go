@@ -47,7 +47,7 @@ func NewSource(options SourceOptions) (*Source, error) {
 		return nil, err
 	}
 	// The default from CUPTI 13 on. Without it one long kernel holds back the
-	// records of every thread. It fails where it does not exist or is in use.
+	// records of every thread. It fails in old versions, and after a first source.
 	_ = l.SetAttribute(AttributePerThreadBuffers, 1)
 	b, err := l.openBuffers(SessionOptions{RingSize: options.RingSize})
 	if err != nil {

@@ -87,7 +87,10 @@ func TestSwitchingNeverRemovesCUPTIsHooks(t *testing.T) {
 	if n := f.raw.Func("fake_unhookings").Call(); n != 0 {
 		t.Errorf("hooks were removed %d times", n)
 	}
-	if f.session(t, SessionOptions{}); f.enabled(KindMemset) || f.enabled(KindDriverAPI) {
+	if err := f.SetAttribute(AttributePerThreadBuffers, 1); !errors.Is(err, ErrInUse) {
+		t.Errorf("changing the buffers under enabled kinds gave %v", err)
+	}
+	if f.session(t, SessionOptions{}); f.enabled(KindPeerMemcpy) || f.enabled(KindDriverAPI) {
 		t.Error("a session began with the source's kinds")
 	}
 }

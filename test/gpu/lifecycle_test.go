@@ -173,6 +173,7 @@ func TestSessionsComeAndGoUnderLoad(t *testing.T) {
 		s.gpu = current.Load()
 		if o := s.finish(); o.whole != requests {
 			t.Errorf("%d requests are whole, want %d", o.whole, requests)
+			t.Log(s.total(semconv.MetricRecordsSeen), s.Points(semconv.MetricRecordsDropped.Name), s.Points(semconv.MetricRecordsUnattributed.Name))
 		}
 	})
 }

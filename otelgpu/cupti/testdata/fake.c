@@ -111,7 +111,7 @@ int cuptiActivityEnableAndDump(int kind) { return cuptiActivityEnable(kind); }
 int cuptiActivityDisable(int kind) {
 	bool was = kinds[kind];
 	kinds[kind] = false;
-	bool work = kind == 1 || kind == 2 || kind == KERNEL, work_left = kinds[1] || kinds[2] || kinds[KERNEL];
+	bool work = kind == 1 || kind == 2 || kind == 22 || kind == KERNEL, work_left = kinds[1] || kinds[2] || kinds[22] || kinds[KERNEL];
 	unhookings += was && (kind == DRIVER || (work && !work_left));
 	return 0;
 }
