@@ -157,6 +157,9 @@ func TestCUPTINVTXCallbacks(t *testing.T) {
 func TestCUPTIStateCallbacks(t *testing.T) {
 	isolated(t, func() {
 		l, library := listen(t, cupti.DomainState, nil), must(cupti.Open())
+		if !library.Version().AtLeast(12, 9) {
+			t.Skip("no way is known to make this version call back")
+		}
 		// CUPTI warns when it is refused a buffer, as it is once a session has closed.
 		check(must(library.StartSession(cupti.SessionOptions{})).Close())
 		must(dl.Open(library.Path(), true)).Func("cuptiActivityEnable").Call(uintptr(cupti.KindKernel))
