@@ -112,3 +112,16 @@ func TestRegionsOverlapAndCloseOnce(t *testing.T) {
 		t.Errorf("without the profiler calls, got %v and %v", err, source.calls)
 	}
 }
+
+type refusingSource struct{ *cupti.TestSource }
+
+func (refusingSource) SetCapture(bool) error { return ErrInUse }
+
+func TestCaptureThatFailsToStartCoversNothing(t *testing.T) {
+	r := newRig(t, always, WithMode(ModeRegion), WithSource(refusingSource{cupti.NewTestSource()}))
+	_, err := r.StartRegion()
+	r.flush()
+	if coverage := r.metric(semconv.MetricCaptureCoverage).(metricdata.Gauge[float64]).DataPoints[0].Value; !errors.Is(err, ErrInUse) || coverage != 0 {
+		t.Errorf("got %v, and coverage %v", err, coverage)
+	}
+}

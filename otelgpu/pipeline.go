@@ -129,18 +129,26 @@ func (p *pipeline) calibrate(b *activity.Batch) {
 // finish stops capture, and if the bridge is sound sends the rest through it.
 func (p *pipeline) finish(sound bool) error {
 	p.tracker.stop()
-	err := errors.Join(p.source.Flush(), p.source.Stop())
+	var err error
+	step := func(fn func() error) {
+		var failed error
+		panicked := contain(func() { failed = fn() })
+		err = errors.Join(err, panicked, failed)
+	}
+	step(p.source.Flush)
+	step(p.source.Stop)
 	if sound {
-		err = errors.Join(err, contain(func() {
+		step(func() error {
 			for !p.round(false) {
 			}
 			p.bridge.Close()
-		}))
+			return nil
+		})
 	}
 	if p.recorder != nil {
-		err = errors.Join(err, p.recorder.close(p.offset))
+		step(func() error { return p.recorder.close(p.offset) })
 	}
-	err = errors.Join(err, p.source.Close())
+	step(p.source.Close)
 	p.sink.close()
 	return err
 }
@@ -171,6 +179,6 @@ func (p *pipeline) shutdown(ctx context.Context, grace <-chan time.Time) error {
 	case <-p.done:
 		return p.err
 	case <-ctx.Done():
-		return fmt.Errorf("otelgpu: shutting down with spans still to hand over: %w", ctx.Err())
+		return fmt.Errorf("otelgpu: gave up shutting down, and dropped %d spans: %w", p.sink.abandon(), ctx.Err())
 	}
 }

@@ -113,6 +113,9 @@ func standIn(watched watchedSpan, end time.Time, offset int64) activity.HostSpan
 
 // close ends the spans that are still open, in the recording alone.
 func (r *recorder) close(offset int64) error {
+	if r.writer.Size() >= r.limit {
+		return r.writer.CutOff()
+	}
 	b := activity.Batch{Time: activity.Now()}
 	for _, span := range r.watched {
 		b.HostSpans = append(b.HostSpans, standIn(span, time.Now(), offset))

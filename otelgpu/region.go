@@ -1,6 +1,7 @@
 package otelgpu
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 )
@@ -43,13 +44,13 @@ func (r *Region) change(by int) error {
 	t.mu.Lock()
 	t.regions += by
 	want := t.regions > 0 && !t.stopped
-	t.follow()
+	err := t.follow()
 	t.mu.Unlock()
-	if want == t.profiling {
-		return nil
+	if want != t.profiling {
+		told := t.source.SetProfiler(want)
+		t.profiling, err = want && told == nil, errors.Join(err, told)
 	}
-	err := t.source.SetProfiler(want)
-	if t.profiling = want && err == nil; err != nil {
+	if err != nil {
 		return fmt.Errorf("otelgpu: %w", err)
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
@@ -120,12 +121,17 @@ func TestAStuckProviderHoldsUpNeitherScopesNorShutdown(t *testing.T) {
 	defer cancel()
 	for range 2 {
 		r.do(r.span(t.Context(), "request"), func(context.Context) { r.launch("k") })
-		if err := r.Flush(ctx); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("Flush gave %v", err)
-		}
+	}
+	if err := r.Flush(ctx); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("Flush gave %v", err)
 	}
 	if err := r.Shutdown(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("Shutdown gave %v", err)
+	}
+	// The first kernel is with the processor and its summary has begun.
+	dropped := r.metric(semconv.MetricSpansDropped).(metricdata.Sum[int64]).DataPoints
+	if reason, _ := dropped[0].Attributes.Value(semconv.Reason); len(dropped) != 1 || dropped[0].Value != 2 || reason.AsString() != semconv.ReasonShutdown {
+		t.Errorf("dropped %+v, want the second request's two spans", dropped)
 	}
 }
 
@@ -208,7 +214,7 @@ func (panickingProcessor) OnStart(_ context.Context, span sdktrace.ReadWriteSpan
 
 type panickingSource struct{ *cupti.TestSource }
 
-func (panickingSource) Read(*activity.Batch) error { panic("in the pipeline") }
+func (panickingSource) Flush() error { panic("in the pipeline") }
 
 func TestPanicsOnOurGoroutinesDoNotEndTheService(t *testing.T) {
 	r := newRig(t, always)
@@ -217,7 +223,7 @@ func TestPanicsOnOurGoroutinesDoNotEndTheService(t *testing.T) {
 		r.do(r.span(t.Context(), "request"), func(context.Context) { r.launch(name) })
 	}
 	r.expectOwners("sound", "request")
-	if dropped := r.count(semconv.MetricSpansDropped, semconv.Reason.String(semconv.ReasonPanic)); dropped != 2 || len(r.errors()) != 1 {
+	if dropped := r.count(semconv.MetricSpansDropped, semconv.Reason.String(semconv.ReasonPanic)); dropped != 1 || len(r.errors()) != 1 {
 		t.Errorf("%d spans dropped; errors %q", dropped, r.errors())
 	}
 
@@ -238,7 +244,7 @@ func TestARecordingEndsAtItsLimitAndTracingGoesOn(t *testing.T) {
 		r.flush()
 	}
 	kernels, err := len(r.owners()["k"]), r.Shutdown(t.Context())
-	if file, _ := os.ReadFile(path); err != nil || kernels != 100 || len(file) > 2500 || !strings.HasSuffix(string(file), "END.") || len(r.errors()) != 1 {
+	if file, _ := os.ReadFile(path); err != nil || kernels != 100 || len(file) > 2500 || strings.HasSuffix(string(file), "END.") || len(r.errors()) != 1 {
 		t.Errorf("%d kernels and %d bytes; %v, %q", kernels, len(file), err, r.errors())
 	}
 }

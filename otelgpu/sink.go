@@ -2,7 +2,6 @@ package otelgpu
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -25,10 +24,11 @@ type providerSink struct {
 	faults *faults
 	pacer  pacer
 
-	mu     sync.Mutex
-	wake   sync.Cond
-	queue  []job
-	queued int // spans
+	mu        sync.Mutex
+	wake      sync.Cond
+	queue     []job
+	queued    int // spans, with what is left of the tree being handed over
+	abandoned bool
 }
 
 // A job is a tree to hand over, or else a mark in the queue.
@@ -68,12 +68,34 @@ func (s *providerSink) close() {
 func (s *providerSink) push(j job, spans int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.queued+spans > maxQueuedSpans {
+	if spans > 0 && s.abandoned || s.queued+spans > maxQueuedSpans {
 		return false
 	}
 	s.queue, s.queued = append(s.queue, j), s.queued+spans
 	s.wake.Signal()
 	return true
+}
+
+// abandon counts the spans that still wait as dropped, while the providers are
+// there to hear of it, and returns their number.
+func (s *providerSink) abandon() int {
+	s.mu.Lock()
+	spans := s.queued
+	s.queued, s.abandoned = 0, true
+	s.mu.Unlock()
+	s.drop(spans, semconv.ReasonShutdown)
+	return spans
+}
+
+// take removes spans from the count of those that wait, and reports false if
+// abandon has counted them already.
+func (s *providerSink) take(spans int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.abandoned {
+		s.queued -= spans
+	}
+	return !s.abandoned
 }
 
 // pop also returns the spans that still wait.
@@ -85,9 +107,6 @@ func (s *providerSink) pop() (job, int) {
 	}
 	j := s.queue[0]
 	s.queue[0], s.queue = job{}, s.queue[1:]
-	if j.tree != nil {
-		s.queued -= j.tree.Len()
-	}
 	return j, s.queued
 }
 
@@ -101,9 +120,7 @@ func (s *providerSink) run() {
 			continue
 		}
 		s.pacer.backlog = backlog
-		if err := contain(func() { s.drop(s.emit(j.tree), semconv.ReasonNotSampled) }); err != nil {
-			s.faults.report("handing over spans", errors.Join(err, contain(func() { s.drop(j.tree.Len(), semconv.ReasonPanic) })))
-		}
+		s.faults.report("handing over spans", contain(func() { s.emit(j.tree) }))
 	}
 }
 
@@ -115,20 +132,34 @@ func (s *providerSink) drop(spans int, reason string) {
 	}
 }
 
-// emit returns how many of the spans the sampler refused.
-func (s *providerSink) emit(tree *bridge.Tree) (refused int) {
+func (s *providerSink) emit(tree *bridge.Tree) {
+	if !s.take(1) {
+		return
+	}
+	// However this ends, the spans that were not handed over are counted.
+	waiting, unsent, reason := tree.Len()-1, tree.Len(), semconv.ReasonPanic
+	defer func() {
+		if !s.take(waiting) {
+			unsent -= waiting
+		}
+		s.drop(unsent, reason)
+	}()
 	ctx, summary := s.startSummary(tree)
 	defer summary.End(trace.WithTimestamp(tree.Summary.End))
-	if !summary.SpanContext().IsSampled() {
-		return tree.Len()
-	}
-	for child := range tree.Children() {
-		_, span := s.start(ctx, child)
-		if span.End(trace.WithTimestamp(child.End)); !span.SpanContext().IsSampled() {
-			refused++
+	if summary.SpanContext().IsSampled() {
+		unsent--
+		for child := range tree.Children() {
+			if !s.take(1) {
+				break
+			}
+			waiting--
+			_, span := s.start(ctx, child)
+			if span.End(trace.WithTimestamp(child.End)); span.SpanContext().IsSampled() {
+				unsent--
+			}
 		}
 	}
-	return refused
+	reason = semconv.ReasonNotSampled
 }
 
 func (s *providerSink) startSummary(tree *bridge.Tree) (context.Context, trace.Span) {

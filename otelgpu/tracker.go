@@ -3,7 +3,6 @@ package otelgpu
 import (
 	"errors"
 	"maps"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -100,7 +99,7 @@ func (t *tracker) register(s *scope, span trace.Span, event activity.Scope) bool
 			event.Span.Sampled = false // a part of its work would pass for the whole
 			t.skipped[semconv.ReasonShare]++
 		}
-		t.follow()
+		_ = t.follow()
 	}
 	event.ID, event.Start = s.id, activity.Now()
 	t.queue.Scopes = append(t.queue.Scopes, event)
@@ -114,7 +113,7 @@ func (t *tracker) register(s *scope, span trace.Span, event activity.Scope) bool
 // under the lock because a pinned goroutine that waits for the lock holds a
 // thread, and thousands may wait.
 func (t *tracker) pin(s *scope) bool {
-	runtime.LockOSThread()
+	osthread.Lock()
 	s.thread = osthread.ID()
 	stack := t.stacks[s.thread]
 	// A nested scope is never refused: its work would go to the outer one.
@@ -122,7 +121,7 @@ func (t *tracker) pin(s *scope) bool {
 	// A thread is locked once, however deep its scopes nest: iter.Pull ends the
 	// program if the count of locks changes between its start and a pull.
 	if refused || len(stack) > 0 {
-		runtime.UnlockOSThread()
+		osthread.Unlock()
 	}
 	if refused {
 		t.skipped[semconv.ReasonThreadLimit]++
@@ -147,7 +146,7 @@ func (t *tracker) leave(s *scope, sameGoroutine bool) {
 		t.faults.report("closing a scope", t.source.Pop())
 	}
 	if emptied {
-		runtime.UnlockOSThread()
+		osthread.Unlock()
 	}
 }
 
@@ -180,23 +179,25 @@ func (t *tracker) end(s *scope) {
 	t.queue.ScopeEnds = append(t.queue.ScopeEnds, activity.ScopeEnd{ID: s.id, Time: now})
 	if s.verdict != nil {
 		t.duty.release(s.verdict, now)
-		t.follow()
+		_ = t.follow()
 	}
 }
 
-// follow turns capture on or off if the mode now asks for that.
-func (t *tracker) follow() {
+// follow turns capture on or off if the mode now asks for that. A switch that
+// fails counts as off, and drain reports it, outside the lock.
+func (t *tracker) follow() (err error) {
 	want := t.mode == ModeAlways || t.mode == ModeRegion && t.regions > 0 || t.duty != nil && t.duty.on()
 	if want == t.capturing || t.stopped {
-		return
+		return nil
 	}
 	t.capturing = want
-	if err := t.source.SetCapture(want); err != nil {
-		t.switchErr = err // reported by drain, outside the lock
+	if err = t.source.SetCapture(want); err != nil {
+		t.switchErr = err
 	}
 	if len(t.queue.Switches) < 4*maxQueuedScopes {
-		t.queue.Switches = append(t.queue.Switches, activity.Switch{Time: activity.Now(), On: want})
+		t.queue.Switches = append(t.queue.Switches, activity.Switch{Time: activity.Now(), On: want && err == nil})
 	}
+	return err
 }
 
 // drain moves what has happened into b, sets its time, and returns the spans of
@@ -205,7 +206,7 @@ func (t *tracker) drain(b *activity.Batch) []watchedSpan {
 	t.mu.Lock()
 	if t.duty != nil {
 		t.duty.advance(activity.Now())
-		t.follow()
+		_ = t.follow()
 	}
 	b.Time = activity.Now()
 	b.Scopes = append(b.Scopes, t.queue.Scopes...)

@@ -116,6 +116,7 @@ const (
 	ReasonQueueFull   = "queue_full"   // The queue of scopes or of spans was full.
 	ReasonRate        = "rate"         // The limit on spans per second was reached.
 	ReasonTraceBudget = "trace_budget" // The limit on spans per trace was near.
+	ReasonShutdown    = "shutdown"     // Shutdown ran out of time.
 	ReasonPanic       = "panic"        // The provider's sampler or processor panicked.
 	ReasonNotSampled  = "not_sampled"  // The provider's sampler refused a span whose parent was sampled, or the root of unscoped work.
 )

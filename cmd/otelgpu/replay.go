@@ -50,6 +50,7 @@ Each flag is also a variable: --max-series is OTELGPU_MAX_SERIES.`,
 		},
 	}
 	cmd.Flags().AddGoFlagSet(flags)
+	cmd.Flags().Lookup("window").DefValue = "0" // or the help would add "(default 0s)"
 	return cmd
 }
 

@@ -4,8 +4,15 @@ package osthread
 import (
 	"errors"
 	"os"
+	"runtime"
 	"syscall"
 )
+
+// Lock keeps the calling goroutine on its thread until Unlock.
+func Lock() { runtime.LockOSThread() }
+
+// Unlock undoes Lock.
+func Unlock() { runtime.UnlockOSThread() }
 
 // ID returns the id of the calling thread.
 func ID() uint64 { return uint64(syscall.Gettid()) }

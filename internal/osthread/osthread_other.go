@@ -8,8 +8,14 @@ import (
 	"runtime"
 )
 
-// ID returns the id of the calling goroutine, which stands for the thread that
-// it is locked to. Only test sources run off Linux, so speed does not matter.
+// Lock does nothing: the goroutine itself stands for the thread.
+func Lock() {}
+
+// Unlock does nothing.
+func Unlock() {}
+
+// ID returns the id of the calling goroutine.
+// Only test sources run off Linux, so speed does not matter.
 func ID() (id uint64) {
 	stack := make([]byte, 40)
 	_, _ = fmt.Sscanf(string(stack[:runtime.Stack(stack, false)]), "goroutine %d", &id)

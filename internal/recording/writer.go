@@ -84,3 +84,6 @@ func (w *Writer) Close() error {
 	}
 	return errors.Join(w.err, w.out.Close())
 }
+
+// CutOff closes a recording that lacks the end of its run, so that a reader says so.
+func (w *Writer) CutOff() error { return errors.Join(w.err, w.out.Close()) }
