@@ -120,7 +120,7 @@ func (l *Library) SetAttribute(a Attribute, value uint64) error {
 	case size == 1 && value > 1, value > math.MaxInt64:
 		return fmt.Errorf("cupti: %d is out of range for attribute %d", value, a)
 	case a == AttributePerThreadBuffers && (l.tracing.Load() || l.sourced.Load()):
-		// Threads that have a buffer then lose their records, without a word.
+		// CUPTI leaves a change in mid-session undefined, and a Source leaves kinds on.
 		return fmt.Errorf("cupti: per-thread buffers cannot change while the activity buffers are %w", ErrInUse)
 	}
 	return l.call("cuptiActivitySetAttribute", uintptr(a), uintptr(unsafe.Pointer(&size)), uintptr(unsafe.Pointer(&value)))
