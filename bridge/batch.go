@@ -28,6 +28,7 @@ type member struct {
 
 // A batch is the members of one step.
 type batch struct {
+	id      uint64   // its scope's
 	scope   *scope   // until it is forgotten
 	members []member // those with a valid span
 	traces  map[[16]byte]bool
@@ -54,7 +55,7 @@ type batches struct {
 }
 
 func (b *Bridge) newBatch(s *scope, members []activity.Member) *batch {
-	t := &batch{scope: s, size: len(members), weight: batchWeight, operation: s.labels.name, trace: s.trace}
+	t := &batch{id: s.id, scope: s, size: len(members), weight: batchWeight, operation: s.labels.name, trace: s.trace}
 	excess := 0
 	for m, part := range parts(members) {
 		switch {

@@ -7,6 +7,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/internal/aging"
 	"github.com/otelgpu/opentelemetry-gpu/internal/clip"
 	"github.com/otelgpu/opentelemetry-gpu/internal/kernelname"
+	"github.com/otelgpu/opentelemetry-gpu/internal/tap"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
@@ -56,7 +57,9 @@ type Bridge struct {
 	feed       feed
 	exact      kernelCounters
 	counted    bool // counters have come for its work
-	tapped     activity.Scope
+	tap        tap.Tap
+	tapped     tap.Record // this and the next spare the tap's arguments an allocation
+	begun      activity.Scope
 }
 
 // New returns a bridge that writes to sink.
@@ -67,6 +70,7 @@ func New(sink Sink, config Config) (*Bridge, error) {
 	b := &Bridge{
 		config:   config.withDefaults(),
 		sink:     sink,
+		tap:      tap.Of(sink),
 		names:    kernelname.NewTable(),
 		unscoped: host{traced: config.Unscoped, scopes: 1},
 		own:      ownSpans{aggregates: map[aggregateKey]*host{}},
@@ -92,6 +96,7 @@ func New(sink Sink, config Config) (*Bridge, error) {
 // Process takes in a batch, which it does not keep, and emits what has become
 // due. A live source's batches must keep coming, empty ones too.
 func (b *Bridge) Process(batch *activity.Batch) {
+	b.tap.Batch(batch)
 	b.now = max(b.now, batch.Time)
 	b.timeline.advance(b.now, batch.Clocks, batch.Switches)
 	for _, d := range batch.Devices {
@@ -199,6 +204,7 @@ func (b *Bridge) Close() {
 		b.closeAccount(d)
 	}
 	b.measure()
+	b.tap.Closed()
 }
 
 func plausible(t, now int64) bool {
@@ -269,21 +275,10 @@ func (b *Bridge) account(r *activity.Record, launch *activity.Launch, s *scope) 
 	if s != nil || h.traced {
 		b.summarize(h, s, d, &e)
 	}
-	if b.config.Tap != nil {
-		b.tap(e, s)
+	if b.tap != (tap.None{}) {
+		b.tapped = tap.Record{Record: e.Record, Names: e.name, Owner: s.owner(), Launched: e.launched, Thread: e.thread, Correction: e.correction}
+		b.tap.Record(&b.tapped)
 	}
-}
-
-// tap takes its entry by value so that only tapped records move to the heap.
-func (b *Bridge) tap(e entry, s *scope) {
-	var scope *activity.Scope
-	if s != nil {
-		scope = &b.tapped
-		*scope = activity.Scope{
-			ID: s.id, Span: s.host.span, Start: s.start, Operation: s.labels.name, Attributes: s.labels.attributes, Inferred: s.inferred,
-		}
-	}
-	b.config.Tap(&e.Record, e.name.Short, scope)
 }
 
 var (

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/otelgpu/opentelemetry-gpu/activity"
 )
 
 // Detail says which spans a summary gets.
@@ -75,11 +73,6 @@ type Config struct {
 	// Node joins the process's work with the devices' counters and energy, and with
 	// the work of other processes. Without one, cost is the process's time alone.
 	Node *Node
-
-	// Tap, if set, sees each record that is counted, sampled or not, with its
-	// short name and its scope, which may be nil. The scope has its id and start,
-	// and the span and labels that hold for it. Tap must not keep the pointers.
-	Tap func(record *activity.Record, name string, scope *activity.Scope)
 }
 
 // leastSpans leaves room for a summary and one rollup of each kind.

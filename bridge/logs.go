@@ -24,13 +24,14 @@ func (b *Bridge) log(l activity.Log) {
 	if s != nil {
 		h = s.host
 	}
+	l.Time, l.Text = b.orNow(l.Time), clip.Text(l.Text, maxLogText)
+	b.tap.Log(l, s.owner())
 	if !h.traced {
 		if !h.span.Valid() && h != &b.unsampled {
 			b.meter.count(semconv.MetricLogsDropped, semconv.ReasonNoScope, 1)
 		}
 		return
 	}
-	l.Time, l.Text = b.orNow(l.Time), clip.Text(l.Text, maxLogText)
 	if h.own != nil && len(h.own.logs) < maxEvents && b.own.logBytes < maxLogBytes {
 		b.attach(h.own, l)
 		return

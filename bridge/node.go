@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/tap"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
@@ -98,6 +99,7 @@ func (n *Node) gpu(identity []attribute.KeyValue) *gpu {
 
 // Process takes in a batch of the hardware, which it does not keep.
 func (n *Node) Process(batch *activity.Batch) {
+	tap.Of(n.sink).Batch(batch)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.now = max(n.now, batch.Time)

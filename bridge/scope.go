@@ -8,6 +8,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/aging"
 	"github.com/otelgpu/opentelemetry-gpu/internal/clip"
+	"github.com/otelgpu/opentelemetry-gpu/internal/tap"
 )
 
 // rangeGenerationSize outlasts 2 s of PyTorch's ranges, one for each operator.
@@ -20,10 +21,13 @@ type scope struct {
 	start, end int64
 	host       *host
 	trace      [16]byte // of the program's span, even where host has moved to a new one
+	span       [8]byte  // likewise
+	root       uint64   // the outermost scope
 	labels     *labels
 	batch      *batch // that shares out its work, or nil
 	depth      uint8  // samples and ranges above it, with a span or not
 
+	sampled         bool // the program's span
 	ended, inferred bool
 	ownsHost        bool // the host is this scope's own span
 }
@@ -58,16 +62,17 @@ func (b *Bridge) beginScope(given *activity.Scope) {
 	if given.ID == 0 || b.scopes.find(given.ID) != nil {
 		return
 	}
-	s := &scope{id: given.ID, start: b.orNow(given.Start), labels: &b.unlabelled, inferred: given.Inferred}
+	s := &scope{id: given.ID, root: given.ID, start: b.orNow(given.Start), labels: &b.unlabelled, inferred: given.Inferred}
 	parent := b.scopes.find(given.Parent)
 	if parent != nil {
 		s.host, s.labels, s.batch, s.depth = parent.host, parent.labels, parent.batch, parent.depth
-		s.trace = parent.trace
+		s.trace, s.span, s.sampled, s.root = parent.trace, parent.span, parent.sampled, parent.root
 		s.inferred = s.inferred || parent.inferred && !given.Span.Valid()
 	}
 	s.labels = s.labels.with(given)
 	if given.Span.Valid() {
 		s.host, s.trace = b.host(given.Span, s.start), given.Span.TraceID
+		s.span, s.sampled = given.Span.SpanID, given.Span.Sampled
 		if s.batch != nil && s.batch.isOneMembers(given.Span.TraceID) {
 			s.batch = nil
 		}
@@ -91,6 +96,28 @@ func (b *Bridge) beginScope(given *activity.Scope) {
 	}
 	s.host.scopes++
 	table.Put(s.id, s)
+	if b.tap != (tap.None{}) {
+		b.begun = *given
+		b.begun.Start = s.start
+		b.tap.Scope(&b.begun, s.owner())
+	}
+}
+
+// owner takes a scope that may be nil.
+func (s *scope) owner() tap.Owner {
+	if s == nil {
+		return tap.Owner{}
+	}
+	o := tap.Owner{Scope: s.id, Operation: s.labels.name, Inferred: s.inferred, Span: s.host.span}
+	switch span := (activity.SpanContext{TraceID: s.trace, SpanID: s.span, Sampled: s.sampled}); {
+	case s.batch != nil:
+		o.Group = s.batch.id
+	case span.Valid():
+		o.Span = span
+	default:
+		o.Group = s.root
+	}
+	return o
 }
 
 // with returns the labels of a scope whose parent has l. A range's name is no

@@ -87,7 +87,7 @@ func (a *Agent) newPipeline(process *process, source *remote.Source) (p *pipelin
 	p.into = p.sink
 	config := a.options.Bridge
 	if a.options.Report != nil {
-		p.into, config.Tap = p.report.Watch(p.sink), p.report.Add
+		p.into = p.report.Watch(p.sink)
 	}
 	p.bridge, err = bridge.New(p.into, config)
 	return p, err

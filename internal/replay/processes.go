@@ -124,7 +124,7 @@ func (all *processes) start(first *activity.Batch) *process {
 		config.Node = nil // a file's device 0 need not be another's
 	}
 	if r := all.options.Report; r != nil {
-		into, config.Tap = r.Watch(into), r.Add
+		into = r.Watch(into)
 	}
 	p.bridge, _ = bridge.New(into, config) // it refuses only a config that is not valid
 	all.open[first.Process] = p

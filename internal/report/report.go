@@ -8,6 +8,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
 	"github.com/otelgpu/opentelemetry-gpu/internal/clip"
+	"github.com/otelgpu/opentelemetry-gpu/internal/tap"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
@@ -52,20 +53,19 @@ type Report struct {
 	counters                       tally // the kernels' own, where they add up
 }
 
-// Add counts a record. It is a [bridge.Config.Tap].
-func (r *Report) Add(record *activity.Record, name string, scope *activity.Scope) {
+func (r *Report) add(record *tap.Record) {
 	duration := record.End - record.Start
 	r.total.add(1, duration)
 	if record.Kind == activity.Graph {
 		r.graphs.add(1, duration)
 	}
 	label := unscoped
-	if scope != nil {
-		label = clip.Text(cmp.Or(scope.Operation, semconv.UnnamedOperation), maxName)
+	if record.Owner.Scope != 0 {
+		label = clip.Text(cmp.Or(record.Owner.Operation, semconv.UnnamedOperation), maxName)
 	}
 	o := r.operation(label)
 	o.add(1, duration)
-	r.addActivity(o, row{name, 1, duration})
+	r.addActivity(o, row{record.Names.Short, 1, duration})
 }
 
 func (r *Report) operation(label string) *operation {
@@ -139,12 +139,18 @@ func (t *tally) merge(other tally) {
 }
 
 // Watch returns a sink that passes everything to next and notes the
-// measurements that the report shows.
-func (r *Report) Watch(next bridge.Sink) bridge.Sink { return watcher{next, r} }
+// records and measurements that the report shows.
+func (r *Report) Watch(next bridge.Sink) bridge.Sink { return watcher{next, tap.Of(next), r} }
 
 type watcher struct {
 	bridge.Sink
+	tap.Tap
 	report *Report
+}
+
+func (w watcher) Record(record *tap.Record) {
+	w.report.add(record)
+	w.Tap.Record(record)
 }
 
 func (w watcher) Measure(m bridge.Measurement) {
