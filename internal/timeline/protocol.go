@@ -1,0 +1,315 @@
+package timeline
+
+// The viewer's protocol is JSON text on a WebSocket at "ws", relative to the page.
+// The server sends a Hello and a Status at once, and a Status at each interval in
+// which it has changed. Each Question gets one Answer, in order. A page asks for a
+// new frame and new panels when the status has another version.
+//
+// "export?from=TIME&to=TIME" downloads that stretch as a trace for Perfetto. If the
+// page's own URL has "?token=", the page adds the same to those two URLs.
+//
+// A Time is a decimal string. Other times are numbers of nanoseconds. A list that
+// is empty may be left out. All text is the traced program's, and never markup.
+
+// A Time is Unix time in nanoseconds, which is more than a JavaScript number holds.
+type Time int64
+
+// A Question is what the page sends. It has exactly one field besides Seq.
+type Question struct {
+	Seq int64 `json:"seq"` // comes back in the answer
+
+	View    *View   `json:"view,omitempty"`    // answered with Frame
+	Panels  *View   `json:"panels,omitempty"`  // answered with Panels; the width is not used
+	Details string  `json:"details,omitempty"` // an item's id; answered with Details
+	Step    *Step   `json:"step,omitempty"`    // answered with Details, or with nothing if there is no such item
+	Request uint64  `json:"request,omitempty"` // a request's id; answered with Request
+	Capture *bool   `json:"capture,omitempty"` // answered with nothing; the status shows the effect
+	Console *string `json:"console,omitempty"` // answered with Reply
+}
+
+// An Answer is what the server sends. It has at most one field besides Seq.
+type Answer struct {
+	Seq int64 `json:"seq,omitempty"` // absent from a Hello and a Status
+
+	Hello   *Hello   `json:"hello,omitempty"`
+	Status  *Status  `json:"status,omitempty"`
+	Frame   *Frame   `json:"frame,omitempty"`
+	Panels  *Panels  `json:"panels,omitempty"`
+	Details *Details `json:"details,omitempty"`
+	Request *Request `json:"request,omitempty"`
+	Reply   string   `json:"reply,omitempty"`
+	Error   string   `json:"error,omitempty"` // for the user to read
+}
+
+// Hello says what this source supports.
+type Hello struct {
+	Title    string `json:"title"` // the file or command; may be empty
+	Live     bool   `json:"live"`  // false for files
+	Capture  bool   `json:"capture"`
+	Console  bool   `json:"console"`
+	Export   bool   `json:"export"`
+	Interval int64  `json:"interval"` // milliseconds between updates
+}
+
+// Status describes the window as a whole.
+type Status struct {
+	Version uint64 `json:"version"` // changes with what the window holds
+
+	// Start and End bound what it holds, and are "0" while that is nothing. The
+	// end of a live window is the present.
+	Start Time `json:"start"`
+	End   Time `json:"end"`
+
+	Activities int64 `json:"activities"` // device records held
+	Evicted    int64 `json:"evicted"`    // device records that made room for newer ones
+	Dropped    int64 `json:"dropped"`    // records that never reached the window
+	Bytes      int64 `json:"bytes"`
+	Limit      int64 `json:"limit"`
+
+	Capture string `json:"capture"`         // "on", "off", "mixed", or "" while no process runs
+	Fault   string `json:"fault,omitempty"` // why the window takes no more
+}
+
+// A View is the page's viewport.
+type View struct {
+	// From and To are both "0" or absent for all that the window holds.
+	From  Time `json:"from"`
+	To    Time `json:"to"`
+	Width int  `json:"width"` // pixels, from 1 to 8,192
+
+	// Follow keeps the length, and moves the end to the window's.
+	Follow bool `json:"follow,omitempty"`
+
+	Filter
+
+	Collapsed []uint64 `json:"collapsed,omitempty"` // groups that need no lanes or tracks
+	AllTracks bool     `json:"allTracks,omitempty"` // not just the main ones
+}
+
+// A Filter says which items match: those that meet all that is set.
+type Filter struct {
+	// Search is looked for, in any case, in short and full names, and in the name
+	// and trace id of the item's request.
+	Search string `json:"search,omitempty"`
+
+	// Request matches its own items, and those of the batches that served it.
+	Request uint64 `json:"request,omitempty"`
+}
+
+// A Step finds an item by its place among the others, in the order of their starts.
+type Step struct {
+	// Item is the id to start from. Without one, the step starts from At.
+	Item string `json:"item,omitempty"`
+	At   Time   `json:"at,omitempty"`
+
+	// Direction is 1 for the next and -1 for the previous. With 0 it is the item
+	// nearest to At, as for a click on a merged block or a move to another lane.
+	Direction int `json:"direction"`
+
+	Lane  uint64 `json:"lane,omitempty"`  // zero for all lanes
+	Depth *int   `json:"depth,omitempty"` // in a host lane; absent for all depths
+
+	Filter // with one, only matches count, and the step wraps around
+}
+
+// A Frame is what a view shows. Its numeric times are relative to From.
+type Frame struct {
+	Version uint64 `json:"version"`
+	From    Time   `json:"from"`
+	To      Time   `json:"to"`
+
+	Groups []Group  `json:"groups,omitempty"`
+	Names  []string `json:"names"` // the first is ""
+
+	Filtered bool  `json:"filtered,omitempty"` // the view has a filter, so blocks with no match are dimmed
+	Matches  int64 `json:"matches,omitempty"`  // items in view that match it
+
+	// Coarse says that blocks were merged further than the width asked for, and
+	// Omitted how many lanes and tracks were left out, to keep to the limit on messages.
+	Coarse  bool `json:"coarse,omitempty"`
+	Omitted int  `json:"omitted,omitempty"`
+}
+
+// A Group is a process, or the machine's devices. Groups, lanes and tracks keep
+// their ids and their order, and are there even if nothing of theirs is in view.
+type Group struct {
+	ID    uint64 `json:"id"`
+	Name  string `json:"name"`
+	Ended bool   `json:"ended,omitempty"`
+
+	Lanes      []Lane  `json:"lanes,omitempty"` // the host's, then the devices'
+	Tracks     []Track `json:"tracks,omitempty"`
+	MoreTracks int     `json:"moreTracks,omitempty"` // that AllTracks would add
+
+	Off [][2]int64 `json:"off,omitempty"` // stretches in view with capture off
+}
+
+// A Lane is a host thread or a device stream.
+type Lane struct {
+	ID     uint64  `json:"id"`
+	Name   string  `json:"name"`             // such as "worker (4711)" or "GPU 0 stream 7"
+	Device bool    `json:"device,omitempty"` // a stream
+	Depths int     `json:"depths"`           // rows, at least 1
+	Blocks []Block `json:"blocks,omitempty"` // by depth, then by start
+}
+
+// A Block is one item, or several that are too narrow to tell apart. It may reach
+// past the frame, and may be narrower than a pixel.
+type Block struct {
+	Start  int64 `json:"s"`
+	Length int64 `json:"l"`
+	Depth  int   `json:"d,omitempty"`
+	Count  int64 `json:"n"`
+
+	// Busy is the sum of the items' lengths. Over Length, and at most 1, it is the busy share.
+	Busy int64 `json:"b"`
+
+	// Request gives the colour: the request of the longest item, or zero for none.
+	// Mixed says that there are items of others too.
+	Request uint64 `json:"r,omitempty"`
+	Mixed   bool   `json:"x,omitempty"`
+
+	Match bool `json:"m,omitempty"` // one of the items matches the filter
+	Open  bool `json:"o,omitempty"` // a scope that has not ended
+
+	// Only a single item has these. Name is an index into the frame's names. Kind is
+	// "kernel", "memcpy", "memset", "graph", "scope", "sample", "range" or "batch".
+	Item string `json:"id,omitempty"`
+	Name int    `json:"t,omitempty"`
+	Kind string `json:"k,omitempty"`
+}
+
+// A Track is a device metric or a sampled counter.
+type Track struct {
+	ID   uint64 `json:"id"`
+	Name string `json:"name"` // such as "GPU 0 hw.power"
+	Unit string `json:"unit"` // UCUM; "1" is a share from 0 to 1. What adds up is shown as a rate, such as "By/s".
+
+	// Points are in the order of time. The nearest one on each side of the frame
+	// is among them, so that a line reaches the edges.
+	Points []Point `json:"points,omitempty"`
+}
+
+// A Point is a sample, or several that are merged. A reading of a moment has no length.
+type Point struct {
+	Start  int64   `json:"s"`
+	Length int64   `json:"l"`
+	Min    float64 `json:"min"`
+	Max    float64 `json:"max"`
+	Mean   float64 `json:"v"`
+}
+
+// Details describe one item.
+type Details struct {
+	Item     string `json:"id"`
+	Kind     string `json:"kind"`
+	Name     string `json:"name"`
+	FullName string `json:"fullName,omitempty"` // if it differs
+
+	Group    uint64 `json:"group"`
+	Process  string `json:"process"`
+	Lane     uint64 `json:"lane"`
+	LaneName string `json:"laneName"`
+	Depth    int    `json:"depth,omitempty"`
+
+	Start  Time  `json:"start"`
+	Length int64 `json:"length"`
+	Open   bool  `json:"open,omitempty"`
+
+	Attributes []Field  `json:"attributes,omitempty"` // named as on spans
+	Counters   []Field  `json:"counters,omitempty"`   // a kernel's exact ones
+	Launch     *Launch  `json:"launch,omitempty"`
+	Request    *Request `json:"request,omitempty"`
+}
+
+// A Field is a named value, as text.
+type Field struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+	Unit  string `json:"unit,omitempty"`
+}
+
+// A Launch is the host call behind a record.
+type Launch struct {
+	Time   Time   `json:"time"`
+	Wait   int64  `json:"wait"` // until the start on the device
+	Thread string `json:"thread,omitempty"`
+	Lane   uint64 `json:"lane,omitempty"` // the thread's, if it has one
+
+	// The innermost scope around it, if the window holds that.
+	Scope     string `json:"scope,omitempty"` // an item's id
+	ScopeName string `json:"scopeName,omitempty"`
+}
+
+// A Request is a host span, a batch, or an outermost scope that has no span.
+type Request struct {
+	ID      uint64 `json:"id"`
+	Name    string `json:"name"`
+	Process string `json:"process"`
+
+	TraceID string `json:"traceId,omitempty"`
+	SpanID  string `json:"spanId,omitempty"`
+	Sampled bool   `json:"sampled,omitempty"`
+	Link    string `json:"link,omitempty"` // an http or https URL; only if it is sampled
+
+	// Start and Host are those of the span, if a recording has it. Otherwise they
+	// reach from its first scope to its last. Reach is from Start to the end of
+	// that or of its GPU work, whichever is later.
+	Start Time  `json:"start"`
+	Host  int64 `json:"host"`
+	Reach int64 `json:"reach"`
+	Open  bool  `json:"open,omitempty"`
+
+	// These include the whole work of the batches that served it.
+	Activities int64 `json:"activities"`
+	Busy       int64 `json:"busy"`              // at least one record ran
+	QueueWait  int64 `json:"queueWait"`         // some was launched and none ran
+	Partial    bool  `json:"partial,omitempty"` // some of its work was evicted
+
+	Batches int64 `json:"batches,omitempty"` // that served it
+	Share   int64 `json:"share,omitempty"`   // its part of their summed device time
+
+	// A batch has a size, and lists up to 64 members by id, name, trace and link alone.
+	Size    int       `json:"size,omitempty"`
+	Members []Request `json:"members,omitempty"`
+}
+
+// Panels are the lists beside the timeline.
+type Panels struct {
+	Version uint64 `json:"version"`
+
+	// These are of the whole window, and leave out the batches themselves.
+	Recent  []Request `json:"recent,omitempty"`  // the latest first
+	Slowest []Request `json:"slowest,omitempty"` // by reach
+
+	Kernels    []Kernel `json:"kernels,omitempty"` // those in view, by summed time
+	KernelTime int64    `json:"kernelTime"`        // of all in view, listed or not
+
+	Logs   []Log  `json:"logs,omitempty"` // the last ones of the window, oldest first; the search filters them
+	Losses []Loss `json:"losses,omitempty"`
+}
+
+// A Kernel sums the records of one name.
+type Kernel struct {
+	Name    string `json:"name"`
+	Count   int64  `json:"count"`
+	Time    int64  `json:"time"`
+	Longest int64  `json:"longest"`
+	Item    string `json:"id"` // the longest
+}
+
+// A Log is a line that the program logged.
+type Log struct {
+	Time    Time   `json:"time"`
+	Process string `json:"process"`
+	Thread  string `json:"thread,omitempty"`
+	Text    string `json:"text"`
+	Request uint64 `json:"request,omitempty"`
+}
+
+// A Loss counts what is missing since the start, such as "records dropped" for "ring_full".
+type Loss struct {
+	What   string `json:"what"`
+	Reason string `json:"reason"`
+	Count  int64  `json:"count"`
+}
