@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -54,11 +55,11 @@ func runAgent(cmd *cobra.Command, path string, f serveFlags) error {
 	if err != nil {
 		return err
 	}
-	s, err := openServer(cmd, f, socket.File, true)
+	s, err := openServer(cmd, f, socket.File, "otelgpu agent", true, false)
 	if err != nil {
 		return errors.Join(err, socket.Close())
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "otelgpu: listening on %s, and exporting to %s\n", path, s.name)
+	fmt.Fprintf(cmd.ErrOrStderr(), "otelgpu: listening on %s, and exporting to %s\n", path, cmp.Or(s.name, "nowhere but the viewer"))
 	ctx := cmd.Context()
 	if !signal.Ignored(syscall.SIGHUP) {
 		var stop context.CancelFunc

@@ -18,5 +18,5 @@ func liveCommands(*supervise.Link) (commands []*cobra.Command) {
 			},
 		})
 	}
-	return commands
+	return append(commands, newViewCommand())
 }

@@ -22,10 +22,14 @@ type output struct {
 	close    func() error
 }
 
+func noOutput(cmd *cobra.Command) *output {
+	return &output{Destination: direct.Discard{}, terminal: cmd.OutOrStdout(), close: func() error { return nil }}
+}
+
 // openOutput follows --output, or else the OTEL_* variables. With optional, it
 // exports nothing unless one of those names a place.
 func openOutput(cmd *cobra.Command, path string, optional bool, warn func(error)) (*output, error) {
-	out := &output{Destination: direct.Discard{}, terminal: cmd.OutOrStdout(), close: func() error { return nil }}
+	out := noOutput(cmd)
 	switch {
 	case path == "-":
 		out.Destination, out.terminal = direct.Lines{To: cmd.OutOrStdout()}, cmd.ErrOrStderr()

@@ -19,6 +19,8 @@ type replayFlags struct {
 	bridge      bridge.Config
 	output      string
 	report, now bool
+	view        viewFlags
+	onlyView    bool // export nothing, whatever the variables say
 }
 
 func newReplayCommand() *cobra.Command {
@@ -28,6 +30,7 @@ func newReplayCommand() *cobra.Command {
 	flags.StringVar(&f.output, "output", "", outputUsage)
 	flags.BoolVar(&f.report, "report", false, "print a table of operations and their top kernels")
 	flags.BoolVar(&f.now, "now", false, "move the run so that it ends now, with fresh trace and span ids")
+	f.view.define(flags)
 	cmd := &cobra.Command{
 		Use:   "replay FILE...",
 		Short: "Send recordings, Kineto traces and rocprofv3 output through the pipeline",
@@ -36,8 +39,8 @@ into spans and metrics. Files are known by their content, and may be gzipped. A
 folder stands for the files in it, and - for standard input.
 
 It exports where the standard OTEL_* variables say: by default over gRPC to
-localhost:4317. With --report and neither an endpoint nor --output, it exports
-nothing.
+localhost:4317. With --report, --view or --perfetto, and neither an endpoint nor
+--output, it exports nothing.
 
 Each flag is also a variable: --max-series is OTELGPU_MAX_SERIES.`,
 		Example: `  otelgpu replay run.otelgpu --report
@@ -54,8 +57,7 @@ Each flag is also a variable: --max-series is OTELGPU_MAX_SERIES.`,
 	return cmd
 }
 
-func runReplay(cmd *cobra.Command, paths []string, f replayFlags) (err error) {
-	ctx := cmd.Context()
+func runReplay(cmd *cobra.Command, paths []string, f replayFlags) error {
 	options := replay.Options{
 		Bridge:   f.bridge,
 		Warn:     warner(cmd),
@@ -64,6 +66,14 @@ func runReplay(cmd *cobra.Command, paths []string, f replayFlags) (err error) {
 	if err := f.bridge.Validate(); err != nil {
 		return err
 	}
+	if f.view.wanted(cmd) {
+		return replayAndView(cmd, paths, f, options)
+	}
+	return replayFiles(cmd, paths, f, options)
+}
+
+func replayFiles(cmd *cobra.Command, paths []string, f replayFlags, options replay.Options) error {
+	ctx := cmd.Context()
 	// Nothing is written or sent until all of the input has been looked at.
 	in, err := replay.Open(ctx, paths, cmd.InOrStdin(), options)
 	if err != nil {
@@ -81,15 +91,17 @@ func runReplay(cmd *cobra.Command, paths []string, f replayFlags) (err error) {
 	if f.report {
 		options.Report = &report.Report{}
 	}
-	out, err := openOutput(cmd, f.output, f.report, options.Warn)
-	if err != nil {
-		return err
+	out := noOutput(cmd)
+	if !f.onlyView {
+		if out, err = openOutput(cmd, f.output, options.Watched(), options.Warn); err != nil {
+			return err
+		}
 	}
-	options.To = out
+	options.To = out.Destination
 	spans, err := in.Import(ctx, options)
 	exporting := err == nil
 	for _, path := range in.Recordings {
-		if ctx.Err() != nil || !exporting && !f.report {
+		if ctx.Err() != nil || !exporting && !options.Watched() {
 			break
 		} else if !exporting {
 			options.To = direct.Discard{}

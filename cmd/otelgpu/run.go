@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -44,6 +45,7 @@ The command keeps the terminal, gets the signals, and gives the exit code.
 
 Each flag but --socket is also a variable: --max-series is OTELGPU_MAX_SERIES.`,
 		Example: `  otelgpu run -- python serve.py
+  otelgpu run --view -- python serve.py
   otelgpu run --graph-nodes --output run.jsonl -- torchrun --nproc-per-node 8 train.py
   otelgpu run --counters compute,memory --metric-attributes tenant -- python serve.py
   otelgpu run --mode sampled --report=false -- ./server`,
@@ -58,7 +60,7 @@ Each flag but --socket is also a variable: --max-series is OTELGPU_MAX_SERIES.`,
 				return err
 			}
 			if link != nil {
-				return runReader(cmd, f.serve, link)
+				return runReader(cmd, command, f.serve, link)
 			}
 			return runSupervisor(cmd, command, f)
 		},
@@ -71,7 +73,14 @@ Each flag but --socket is also a variable: --max-series is OTELGPU_MAX_SERIES.`,
 }
 
 func runSupervisor(cmd *cobra.Command, command []string, f runFlags) error {
-	warn := warner(cmd)
+	warn, readerEnv := warner(cmd), os.Environ()
+	if f.serve.view.wanted(cmd) {
+		address, err := pinPort(f.serve.view.address)
+		if err != nil {
+			return err
+		}
+		readerEnv = override(readerEnv, []string{portVariable + "=" + address})
+	}
 	socket, path, remove, err := listenForRun(f.socket, f.serve.group)
 	if err != nil && (f.socket != "" || f.serve.group != "") {
 		return err
@@ -88,9 +97,10 @@ func runSupervisor(cmd *cobra.Command, command []string, f runFlags) error {
 		warn(fmt.Errorf("the command runs untraced: %w", err))
 		return runUntraced(command)
 	}
-	variables = append(variables, "OTELGPU_OUTPUT=", "OTELGPU_RECORD=", "OTELGPU_COUNTERS=") // those are ours
+	variables = append(variables, "OTELGPU_OUTPUT=", "OTELGPU_RECORD=", "OTELGPU_COUNTERS=", "OTELGPU_VIEW=") // those are ours
 	status, err := supervise.Run(supervise.Config{
-		Command: command, Env: override(os.Environ(), variables), ReaderArgs: os.Args[1:], Listener: socket.File, Warn: warn,
+		Command: command, Env: override(os.Environ(), variables), ReaderArgs: os.Args[1:], ReaderEnv: readerEnv,
+		Listener: socket.File, Warn: warn,
 	})
 	if remove(); err != nil {
 		fmt.Fprintln(cmd.ErrOrStderr(), "otelgpu:", err)
@@ -158,8 +168,10 @@ func override(environment, variables []string) []string {
 	return append(environment, slices.DeleteFunc(variables, func(v string) bool { return strings.HasSuffix(v, "=") })...)
 }
 
-func runReader(cmd *cobra.Command, f serveFlags, link *supervise.Link) error {
-	s, err := openServer(cmd, f, link.Listener, link.Restarts > 0)
+func runReader(cmd *cobra.Command, command []string, f serveFlags, link *supervise.Link) error {
+	f.view.address = cmp.Or(os.Getenv(portVariable), f.view.address)
+	// The title leaves out the arguments, which may hold secrets.
+	s, err := openServer(cmd, f, link.Listener, filepath.Base(command[0]), link.Restarts > 0, link.Restarts > 0)
 	if err != nil {
 		return err
 	}
@@ -174,5 +186,8 @@ func runReader(cmd *cobra.Command, f serveFlags, link *supervise.Link) error {
 			}
 		}
 	}()
-	return s.serve()
+	if err = s.serve(); s.page != nil && f.record == "" {
+		fmt.Fprintln(s.terminal, "otelgpu: the viewer has ended with the program; with --record FILE, `otelgpu view FILE` shows a run afterwards")
+	}
+	return err
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -18,15 +19,18 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
 	"github.com/otelgpu/opentelemetry-gpu/internal/agent"
 	"github.com/otelgpu/opentelemetry-gpu/internal/direct"
+	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
 	"github.com/otelgpu/opentelemetry-gpu/internal/hardware"
 	"github.com/otelgpu/opentelemetry-gpu/internal/report"
 	"github.com/otelgpu/opentelemetry-gpu/internal/settings"
+	"github.com/otelgpu/opentelemetry-gpu/internal/viewer"
 )
 
 // serveFlags are the settings of what reads the rings.
 type serveFlags struct {
 	bridge         bridge.Config
 	hardware       hardware.Options
+	view           viewFlags
 	output, record string
 	recordLimit    int64
 	report         bool
@@ -36,6 +40,7 @@ type serveFlags struct {
 func (f *serveFlags) define(flags *flag.FlagSet) {
 	f.bridge.Unscoped, f.hardware.DeviceMetrics = true, true
 	f.hardware.Define(flags)
+	f.view.define(flags)
 	settings.Bridge(flags, &f.bridge)
 	flags.IntVar(&f.bridge.SpansPerSecond, "spans-per-second", 0, "a process's rate past which detail degrades; negative for no limit (default 5000, and none with --detail all)")
 	flags.StringVar(&f.output, "output", "", outputUsage)
@@ -63,19 +68,30 @@ type server struct {
 	*agent.Agent
 	options  agent.Options
 	file     io.Closer // of --output, or nil
-	name     string
+	name     string    // of where the spans go; empty for nowhere
+	page     *page     // nil without --view
 	terminal io.Writer
 }
 
 // openServer opens the outputs. With resume it keeps what an earlier one wrote.
-func openServer(cmd *cobra.Command, f serveFlags, socket *os.File, resume bool) (s *server, err error) {
-	s = &server{terminal: cmd.ErrOrStderr(), options: agent.Options{
+// With restarted the program is running, so tracing goes on without a viewer that fails.
+func openServer(cmd *cobra.Command, f serveFlags, socket *os.File, title string, resume, restarted bool) (_ *server, err error) {
+	s := &server{terminal: cmd.ErrOrStderr(), options: agent.Options{
 		Bridge: f.bridge, Hardware: f.hardware, Warn: warner(cmd), MetricsInterval: metricsInterval(),
 	}}
+	// The viewer comes first, so that a busy port costs no file its content.
+	viewing, ready := f.view.wanted(cmd), make(chan struct{})
+	if viewing {
+		if err := s.openPage(cmd, f.view, title, ready); err != nil && !restarted {
+			return nil, err
+		} else if err != nil {
+			s.options.Warn(err)
+		}
+	}
 	if f.report {
 		s.options.Report = &report.Report{}
 	}
-	if err := s.openQueue(cmd, f.output, resume); err != nil {
+	if err := s.openQueue(cmd, f.output, resume, viewing); err != nil {
 		return nil, err
 	}
 	if f.record != "" {
@@ -88,14 +104,37 @@ func openServer(cmd *cobra.Command, f serveFlags, socket *os.File, resume bool) 
 		}
 	}
 	stayUntraced()
-	s.Agent, err = agent.New(socket, s.options)
-	return s, err
+	if s.Agent, err = agent.New(socket, s.options); err != nil {
+		return nil, err
+	}
+	if close(ready); s.page != nil && !restarted {
+		s.page.announce(s.terminal)
+	}
+	return s, nil
 }
 
-func (s *server) openQueue(cmd *cobra.Command, path string, resume bool) (err error) {
+// openPage takes a channel that is closed once there is an agent.
+func (s *server) openPage(cmd *cobra.Command, f viewFlags, title string, ready <-chan struct{}) (err error) {
+	s.page, err = f.open(cmd, true, viewer.Config{
+		Title:   title,
+		Capture: func(_ context.Context, on bool) error { <-ready; return s.SetCapture(on) },
+		Console: func(_ context.Context, line string) (string, error) { <-ready; return s.Console(line) },
+	})
+	if err == nil {
+		s.options.Window = s.page.window
+	}
+	return err
+}
+
+// openQueue exports nothing if that is optional and no place is named.
+func (s *server) openQueue(cmd *cobra.Command, path string, resume, optional bool) (err error) {
 	to := cmd.OutOrStdout()
 	switch path {
 	case "":
+		if optional && !exporters.Configured() {
+			s.options.Queue = direct.NewQueue(direct.Discard{}, s.options.Warn)
+			return nil
+		}
 		if s.options.Queue, err = direct.DialQueue(cmd.Context(), s.options.Warn); err == nil {
 			s.name = s.options.Queue.String()
 		}
@@ -136,12 +175,15 @@ func (s *server) serve() (err error) {
 		fmt.Fprintln(s.terminal, "otelgpu: no process reported: none started CUDA or HIP, or it lost otelgpu's variables or cannot read the library (see --dir); HIP beside an NVIDIA driver needs OTELGPU_VENDOR=amd")
 	default:
 		err = errors.Join(err, s.options.Report.Print(s.terminal))
-		if sent > 0 {
+		if sent > 0 && s.name != "" {
 			fmt.Fprintf(s.terminal, "otelgpu: %d spans went to %s\n", sent, s.name)
 		}
 	}
-	if dropped > 0 {
+	if dropped > 0 && s.name != "" {
 		fmt.Fprintf(s.terminal, "otelgpu: %d spans were not exported\n", dropped)
+	}
+	if s.page != nil {
+		err = errors.Join(err, s.page.Close())
 	}
 	return err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/internal/hardware"
 	"github.com/otelgpu/opentelemetry-gpu/internal/remote"
 	"github.com/otelgpu/opentelemetry-gpu/internal/report"
+	"github.com/otelgpu/opentelemetry-gpu/internal/timeline"
 )
 
 const (
@@ -34,9 +35,10 @@ type Options struct {
 	Hardware        hardware.Options
 	Queue           *direct.Queue
 	MetricsInterval time.Duration
-	Recorder        *Recorder      // may be nil
-	Report          *report.Report // may be nil; complete when Serve returns
-	Warn            func(error)    // hears each text once, one call at a time
+	Recorder        *Recorder        // may be nil
+	Report          *report.Report   // may be nil; complete when Serve returns
+	Window          *timeline.Window // may be nil
+	Warn            func(error)      // hears each text once, one call at a time
 }
 
 // An Agent serves the processes that connect to a socket.

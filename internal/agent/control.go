@@ -78,12 +78,17 @@ func (a *Agent) obey(conn *net.UnixConn, request remote.Hello) []Answer {
 		return []Answer{{Error: fmt.Sprintf("this agent does not know the command %.32q", request["control"])}}
 	}
 	pid, _ := request.Number("pid")
+	return a.ask(pid, request["control"])
+}
+
+// ask gives a command to the process pid, or to all at once.
+func (a *Agent) ask(pid int64, command string) []Answer {
 	processes := a.find(pid)
 	answers := make([]Answer, len(processes))
 	var asked sync.WaitGroup
 	for i, p := range processes {
 		asked.Go(func() {
-			state, err := p.command(request["control"])
+			state, err := p.command(command)
 			answers[i] = Answer{PID: p.pid, Service: *p.service.Load(), State: state}
 			if err != nil {
 				answers[i].Error = err.Error()

@@ -84,10 +84,10 @@ func (a *Agent) newPipeline(process *process, source *remote.Source) (p *pipelin
 	p = &pipeline{Agent: a, process: process, source: source, lane: a.options.Queue.Lane()}
 	p.sink = direct.NewSink(context.Background(), p.lane, resource.Empty())
 	p.sink.SetMetricsInterval(a.options.MetricsInterval)
-	p.into = p.sink
+	p.into = a.options.Window.Feed(p.sink)
 	config := a.options.Bridge
 	if a.options.Report != nil {
-		p.into = p.report.Watch(p.sink)
+		p.into = p.report.Watch(p.into)
 	}
 	p.bridge, err = bridge.New(p.into, config)
 	return p, err

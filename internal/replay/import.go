@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge"
 	"github.com/otelgpu/opentelemetry-gpu/internal/direct"
 	"github.com/otelgpu/opentelemetry-gpu/internal/tracefile/collate"
 )
@@ -28,7 +29,11 @@ func (in *Input) ToNow() (Shift, error) {
 // Import replays the files of other tools, once, and returns the number of spans.
 func (in *Input) Import(ctx context.Context, options Options) (spans int, err error) {
 	config := &options.Bridge
-	source, err := in.run.Source(ctx, collate.Options{Detail: config.Detail, Window: config.Window, SpansPerTrace: config.SpansPerTrace})
+	ranges := config.Detail
+	if len(options.Watchers) > 0 && options.To == (direct.Discard{}) {
+		ranges = bridge.DetailAll // a timeline has room for every operator
+	}
+	source, err := in.run.Source(ctx, collate.Options{Detail: ranges, Window: config.Window, SpansPerTrace: config.SpansPerTrace})
 	if err = cmp.Or(err, config.Validate()); err != nil {
 		return 0, err
 	}

@@ -57,7 +57,7 @@ type processes struct {
 func newProcesses(ctx context.Context, options Options) *processes {
 	to := &untilFailure{Destination: options.To}
 	sink := direct.NewSink(ctx, to, newResource(nil))
-	options.Bridge.Node = bridge.NewNode(sink)
+	options.Bridge.Node = bridge.NewNode(options.watch(sink))
 	return &processes{
 		machine: machine{node: options.Bridge.Node, sink: sink},
 		ctx:     ctx, options: options, to: to, open: map[uint64]*process{}, standIns: newStandIns(direct.NewSink(ctx, to, nil)),
@@ -67,7 +67,7 @@ func newProcesses(ctx context.Context, options Options) *processes {
 // drain adds the batches of a source, and returns the error that ended it, if any.
 func (all *processes) drain(source activity.Source, added func(*activity.Batch)) error {
 	var batch activity.Batch
-	for ; all.ctx.Err() == nil && (all.to.err == nil || all.options.Report != nil); batch.Reset() {
+	for ; all.ctx.Err() == nil && (all.to.err == nil || all.options.Watched()); batch.Reset() {
 		if err := source.Read(&batch); err != nil {
 			return err
 		}
@@ -119,7 +119,7 @@ func (all *processes) start(first *activity.Batch) *process {
 	all.options.Shift.start(first)
 	p := &process{origin: &origin{resource: newResource(first.Resource)}}
 	p.sink = direct.NewSink(all.ctx, all.to, p.resource)
-	config, into := all.options.Bridge, bridge.Sink(p.sink)
+	config, into := all.options.Bridge, all.options.watch(p.sink)
 	if config.Imported {
 		config.Node = nil // a file's device 0 need not be another's
 	}

@@ -23,13 +23,26 @@ type Options struct {
 	Report *report.Report // may be nil
 	Warn   func(error)
 
+	// Watchers wrap the sink of each process, and that of each recording's hardware.
+	Watchers []func(next bridge.Sink) bridge.Sink
+
 	// Progress, if set, is told how far a long import has come.
 	Progress func(string)
 }
 
+// Watched reports whether a replay has a use besides its export.
+func (o Options) Watched() bool { return o.Report != nil || len(o.Watchers) > 0 }
+
+func (o Options) watch(sink bridge.Sink) bridge.Sink {
+	for _, wrap := range o.Watchers {
+		sink = wrap(sink)
+	}
+	return sink
+}
+
 // File replays one recording and returns the number of spans. One that is cut
 // off or damaged gives what it holds: the first with a warning, the second with
-// an error. A failed export ends the replay, unless there is a report to finish.
+// an error. A failed export ends the replay, unless it is [Options.Watched].
 func File(ctx context.Context, path string, options Options) (spans int, err error) {
 	reader, err := recording.Open(path)
 	if err != nil {
