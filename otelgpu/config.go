@@ -14,6 +14,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
 	"github.com/otelgpu/opentelemetry-gpu/internal/hardware"
 	"github.com/otelgpu/opentelemetry-gpu/internal/settings"
+	"github.com/otelgpu/opentelemetry-gpu/internal/watch"
 )
 
 // A Mode says when the GPU is being traced.
@@ -61,6 +62,7 @@ type config struct {
 	recordLimit    int64
 	hardware       hardware.Options
 	kernelCounters []string
+	watcher        watch.Watcher // may be nil
 }
 
 // newConfig layers the options over the environment over the defaults.

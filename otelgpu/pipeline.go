@@ -33,6 +33,7 @@ type pipeline struct {
 	bridge   *bridge.Bridge
 	sink     *providerSink
 	recorder *recorder // nil if there is no recording
+	identity *identity // nil if there is neither that nor a viewer
 	batch    activity.Batch
 	clock    wallclock.Follower
 
@@ -55,9 +56,16 @@ func startPipeline(ctx context.Context, c config, t *tracker, faults *faults) (p
 	if p.sink, err = newProviderSink(c, faults); err != nil {
 		return nil, err
 	}
-	p.node = bridge.NewNode(p.sink)
+	feed := func(sink bridge.Sink) bridge.Sink { return sink }
+	if c.watcher != nil {
+		feed = c.watcher.Feed
+	}
+	if c.watcher != nil || c.record != "" {
+		p.identity = newIdentity()
+	}
+	p.node = bridge.NewNode(feed(p.sink))
 	c.bridge.Node = p.node
-	if p.bridge, err = bridge.New(p.sink, c.bridge); err != nil {
+	if p.bridge, err = bridge.New(feed(p.sink), c.bridge); err != nil {
 		return nil, err
 	}
 	if c.record != "" {
@@ -66,6 +74,9 @@ func startPipeline(ctx context.Context, c config, t *tracker, faults *faults) (p
 		}
 	}
 	p.monitor = hardware.Start(ctx, c.hardware, faults.warn)
+	if c.watcher != nil {
+		c.watcher.Started(t.setEnabled)
+	}
 	go p.sink.run()
 	go p.run()
 	return p, nil
@@ -118,6 +129,9 @@ func (p *pipeline) round(flush bool) bool {
 		// Scopes are taken second, so that they are known before their work.
 		spans := p.tracker.drain(b)
 		p.clock.Stamp(b, activity.Now)
+		if p.identity != nil {
+			p.identity.add(b)
+		}
 		if p.recorder != nil {
 			p.faults.report("writing the recording, which stops here", p.recorder.write(b, spans, p.clock.Offset()))
 		}

@@ -2,10 +2,7 @@ package otelgpu
 
 import (
 	"fmt"
-	"net/url"
 	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -36,10 +33,9 @@ type watchedSpan struct {
 
 // A recorder writes the recording, with a stand-in for each host span.
 type recorder struct {
-	writer   *recording.Writer
-	limit    int64                // bytes
-	resource []activity.Attribute // until it is written
-	watched  map[trace.SpanID]watchedSpan
+	writer  *recording.Writer
+	limit   int64 // bytes
+	watched map[trace.SpanID]watchedSpan
 }
 
 func newRecorder(path string, limit int64) (*recorder, error) {
@@ -48,26 +44,7 @@ func newRecorder(path string, limit int64) (*recorder, error) {
 		return nil, err
 	}
 	writer, err := recording.NewWriter(file)
-	return &recorder{writer: writer, limit: limit, resource: processResource(), watched: map[trace.SpanID]watchedSpan{}}, err
-}
-
-// processResource describes the process as the standard variables do. The API
-// gives no way to ask a provider for its resource.
-func processResource() []activity.Attribute {
-	resource := []activity.Attribute{
-		{Key: "service.name", Value: "unknown_service:" + filepath.Base(os.Args[0])},
-		{Key: "process.pid", Value: int64(os.Getpid())},
-	}
-	for pair := range strings.SplitSeq(os.Getenv("OTEL_RESOURCE_ATTRIBUTES"), ",") {
-		key, escaped, ok := strings.Cut(pair, "=")
-		if value, err := url.PathUnescape(strings.TrimSpace(escaped)); ok && err == nil {
-			resource = append(resource, activity.Attribute{Key: strings.TrimSpace(key), Value: value})
-		}
-	}
-	if name := os.Getenv("OTEL_SERVICE_NAME"); name != "" {
-		resource = append(resource, activity.Attribute{Key: "service.name", Value: name}) // the last one wins
-	}
-	return resource
+	return &recorder{writer: writer, limit: limit, watched: map[trace.SpanID]watchedSpan{}}, err
 }
 
 // write records b, and the watched spans that have ended. offset is what the
@@ -85,7 +62,6 @@ func (r *recorder) write(b *activity.Batch, spans []watchedSpan, offset int64) e
 			delete(r.watched, id)
 		}
 	}
-	b.Resource, r.resource = append(b.Resource, r.resource...), nil
 	return r.writer.Write(b)
 }
 

@@ -267,7 +267,7 @@ func TestAServiceLinksNoneOfTheHeavyDependencies(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, heavy := range []string{"otel/sdk", "google.golang.org/", "spf13", "collector"} {
+	for _, heavy := range []string{"otel/sdk", "google.golang.org/", "spf13", "collector", "websocket", "internal/view", "internal/timeline"} {
 		if strings.Contains(string(output), heavy) {
 			t.Errorf("package otelgpu depends on %s", heavy)
 		}

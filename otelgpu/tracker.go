@@ -35,9 +35,11 @@ type tracker struct {
 	mode       Mode
 	maxThreads int
 	keepSpans  bool // for a recording's stand-ins
+	nameScopes bool // for a viewer
 
 	mu        sync.Mutex
 	stopped   bool
+	disabled  bool // by a viewer, whatever the mode asks
 	capturing bool
 	switchErr error
 	stacks    map[uint64][]*scope // by pinned thread
@@ -55,7 +57,7 @@ type tracker struct {
 
 func newTracker(c config, faults *faults) (*tracker, error) {
 	t := &tracker{
-		source: c.source, faults: faults, mode: c.mode, maxThreads: c.maxThreads, keepSpans: c.record != "",
+		source: c.source, faults: faults, mode: c.mode, maxThreads: c.maxThreads, keepSpans: c.record != "", nameScopes: c.watcher != nil,
 		stacks: map[uint64][]*scope{}, skipped: map[string]uint64{},
 	}
 	now := activity.Now()
@@ -74,6 +76,9 @@ func newTracker(c config, faults *faults) (*tracker, error) {
 func (t *tracker) enter(s *scope, members []activity.Member) bool {
 	span := trace.SpanFromContext(s.Context)
 	event := activity.Scope{Span: attrs.SpanFromOTel(span.SpanContext()), Operation: s.operation, Attributes: s.attributes, Members: members}
+	if t.nameScopes {
+		event.Name = scopeName(s.operation, span)
+	}
 	if s.span != event.Span.SpanID {
 		s.span, s.enclosing = event.Span.SpanID, s.span
 	}
@@ -103,7 +108,7 @@ func (t *tracker) register(s *scope, span trace.Span, event activity.Scope) bool
 		event.Parent, s.parent = s.parent, s.id
 	}
 	t.members += len(event.Members)
-	event.ID, event.Start = s.id, activity.Now()
+	event.ID, event.Start, event.Thread = s.id, activity.Now(), uint32(s.thread)
 	t.queue.Scopes = append(t.queue.Scopes, event)
 	if t.keepSpans && event.Span.Sampled {
 		t.spans = append(t.spans, watchedSpan{span, s.enclosing})
@@ -208,7 +213,7 @@ func (t *tracker) end(s *scope) {
 // follow turns capture on or off if the mode now asks for that. A switch that
 // fails counts as off, and drain reports it, outside the lock.
 func (t *tracker) follow() (err error) {
-	want := t.mode == ModeAlways || t.mode == ModeRegion && t.regions > 0 || t.duty != nil && t.duty.on()
+	want := !t.disabled && (t.mode == ModeAlways || t.mode == ModeRegion && t.regions > 0 || t.duty != nil && t.duty.on())
 	if want == t.capturing || t.stopped {
 		return nil
 	}

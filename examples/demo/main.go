@@ -1,5 +1,6 @@
 // Demo traces the example service on this machine's GPU, or without one replays
-// a recording of it, and prints the traces as an OTLP receiver got them.
+// a recording of it, and prints the traces as an OTLP receiver got them. On a
+// terminal it then serves them as a timeline.
 package main
 
 import (
@@ -22,6 +23,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/internal/replay"
 	"github.com/otelgpu/opentelemetry-gpu/internal/report"
 	"github.com/otelgpu/opentelemetry-gpu/internal/vendors"
+	"github.com/otelgpu/opentelemetry-gpu/internal/viewsetup"
 )
 
 type demo struct {
@@ -29,11 +31,12 @@ type demo struct {
 	service   string // the example's binary; empty means that there is no GPU
 	recording string
 	shift     replay.Shift
+	view      bool
 }
 
 func main() {
 	log.SetFlags(0)
-	d := demo{out: os.Stdout}
+	d := demo{out: os.Stdout, view: viewsetup.IsTerminal(os.Stdout)}
 	flag.StringVar(&d.service, "service", "bin/example-service", "the example service")
 	flag.StringVar(&d.recording, "recording", "testdata/example-v1.otelgpu", "what to replay without a GPU")
 	keep := flag.String("record", "", "with a GPU, keep the run's recording in this file")
@@ -87,7 +90,10 @@ func (d *demo) run(ctx context.Context, keep string) error {
 	if err := errors.Join(printTraces(d.out, builtIn.Spans()), d.replay(ctx, direct.Discard{}, &table)); err != nil {
 		return err
 	}
-	return table.Print(d.out)
+	if err := table.Print(d.out); err != nil || !d.view {
+		return err
+	}
+	return d.serve(ctx)
 }
 
 // exportTo points this process and its children at r, and nowhere else.

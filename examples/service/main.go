@@ -3,6 +3,8 @@
 //
 //	curl -X POST 'localhost:8080/infer?n=3'     # 3 layers, on two streams
 //	curl -X POST 'localhost:8080/generate?n=8'  # 8 launches of a graph
+//
+// Its live timeline is at http://localhost:8080/debug/gpu/.
 package main
 
 import (
@@ -15,6 +17,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"runtime"
 	"strconv"
 	"syscall"
 	"time"
@@ -23,6 +26,7 @@ import (
 
 	"github.com/otelgpu/opentelemetry-gpu/otelgpu"
 	"github.com/otelgpu/opentelemetry-gpu/otelgpu/otlp"
+	"github.com/otelgpu/opentelemetry-gpu/otelgpu/view"
 )
 
 func main() {
@@ -43,7 +47,11 @@ func run(address string) (err error) {
 	}
 	defer func() { err = errors.Join(err, shutdown(ctx)) }()
 
-	gpu, err := otelgpu.Start(ctx) // before the first CUDA call
+	page, err := view.New(view.WithConsole(console))
+	if err != nil {
+		return err
+	}
+	gpu, err := otelgpu.Start(ctx, page.Attach()) // before the first CUDA call
 	if err != nil {
 		log.Print("running without GPU spans: ", err)
 	}
@@ -56,7 +64,18 @@ func run(address string) (err error) {
 	mux := http.NewServeMux()
 	mux.Handle("POST /infer", handle(m.infer))
 	mux.Handle("POST /generate", handle(m.generate))
-	return serve(ctx, address, otelhttp.NewHandler(gpu.Middleware(mux), "server"))
+	all := http.NewServeMux()
+	all.Handle("/", otelhttp.NewHandler(gpu.Middleware(mux), "server"))
+	all.Handle("/debug/gpu/", page) // outside the tracing, or it would show itself
+	return serve(ctx, address, all)
+}
+
+// console answers what is typed into the timeline's console.
+func console(_ context.Context, line string) (string, error) {
+	if line != "goroutines" {
+		return "", errors.New(`the one command is "goroutines"`)
+	}
+	return strconv.Itoa(runtime.NumGoroutine()), nil
 }
 
 func handle(compute func(input []float32, n int) ([]float32, error)) http.HandlerFunc {

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/direct"
+	"github.com/otelgpu/opentelemetry-gpu/internal/replay"
+	"github.com/otelgpu/opentelemetry-gpu/internal/settings"
+	"github.com/otelgpu/opentelemetry-gpu/internal/viewer"
+	"github.com/otelgpu/opentelemetry-gpu/internal/viewsetup"
+)
+
+// serve shows the recording until it is interrupted. It obeys the OTELGPU_VIEW_* variables.
+func (d *demo) serve(ctx context.Context) error {
+	var s viewsetup.Settings
+	flags := flag.NewFlagSet("view", flag.ContinueOnError)
+	s.Define(flags)
+	address := flags.String("view-address", viewer.DefaultAddress, "")
+	if err := settings.FromEnvironment(flags, nil); err != nil {
+		return err
+	}
+	window, page, err := s.Open(false, viewer.Config{Title: filepath.Base(d.recording), Warn: d.warn})
+	if err != nil {
+		return err
+	}
+	_, err = replay.File(ctx, d.recording, replay.Options{
+		Shift: d.shift, To: direct.Discard{}, Warn: d.warn, Watchers: []func(bridge.Sink) bridge.Sink{window.Feed},
+	})
+	if err != nil {
+		return err
+	}
+	url, err := page.Listen(*address)
+	if err != nil && *address == viewer.DefaultAddress {
+		url, err = page.Listen("0") // another viewer has the port
+	}
+	if err == nil {
+		ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		fmt.Fprintf(d.out, "\nThe timeline is at %s\nCtrl-C ends it.\n", url)
+		<-ctx.Done()
+	}
+	return errors.Join(err, page.Close())
+}

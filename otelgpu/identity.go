@@ -1,0 +1,57 @@
+package otelgpu
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/aging"
+)
+
+// An identity adds to batches what a recording or a viewer needs to name the
+// process and its threads. Providers have no use for that.
+type identity struct {
+	resource []activity.Attribute // until it is in a batch
+	named    aging.Map[uint32, bool]
+}
+
+func newIdentity() *identity {
+	return &identity{resource: processResource(), named: aging.Map[uint32, bool]{Limit: maxThreadsLimit}}
+}
+
+func (id *identity) add(b *activity.Batch) {
+	b.Resource, id.resource = append(b.Resource, id.resource...), nil
+	for i := range b.Scopes {
+		thread := b.Scopes[i].Thread
+		if _, known := id.named.Get(thread); known {
+			continue
+		}
+		id.named.Put(thread, true)
+		// This is the name that top and perf show.
+		if name, err := os.ReadFile(fmt.Sprintf("/proc/self/task/%d/comm", thread)); err == nil {
+			b.Threads = append(b.Threads, activity.Thread{ID: thread, Name: strings.TrimSpace(string(name))})
+		}
+	}
+}
+
+// processResource describes the process as the standard variables do. The API
+// gives no way to ask a provider for its resource.
+func processResource() []activity.Attribute {
+	resource := []activity.Attribute{
+		{Key: "service.name", Value: "unknown_service:" + filepath.Base(os.Args[0])},
+		{Key: "process.pid", Value: int64(os.Getpid())},
+	}
+	for pair := range strings.SplitSeq(os.Getenv("OTEL_RESOURCE_ATTRIBUTES"), ",") {
+		key, escaped, ok := strings.Cut(pair, "=")
+		if value, err := url.PathUnescape(strings.TrimSpace(escaped)); ok && err == nil {
+			resource = append(resource, activity.Attribute{Key: strings.TrimSpace(key), Value: value})
+		}
+	}
+	if name := os.Getenv("OTEL_SERVICE_NAME"); name != "" {
+		resource = append(resource, activity.Attribute{Key: "service.name", Value: name}) // the last one wins
+	}
+	return resource
+}

@@ -1,0 +1,95 @@
+// Package view shows a session's GPU work as a live timeline in the browser. It
+// is apart from package otelgpu so that only its users link the page.
+//
+//	page, err := view.New()
+//	gpu, err := otelgpu.Start(ctx, page.Attach())
+//	mux.Handle("/debug/gpu/", page)
+//
+// Without a token, only a browser on the same machine is served.
+package view
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel"
+
+	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/settings"
+	"github.com/otelgpu/opentelemetry-gpu/internal/timeline"
+	"github.com/otelgpu/opentelemetry-gpu/internal/viewer"
+	"github.com/otelgpu/opentelemetry-gpu/internal/watch"
+	"github.com/otelgpu/opentelemetry-gpu/otelgpu"
+)
+
+// A Handler serves the viewer under any prefix that ends in a slash, stripped or
+// not. It keeps a bounded window of recent activity in memory.
+type Handler struct {
+	viewer  *viewer.Viewer // nil if New failed
+	session session
+}
+
+// New returns a handler with nothing to show until [Handler.Attach] is used. It
+// is usable even when the error is not nil, and then answers 503.
+func New(options ...Option) (*Handler, error) {
+	var c config
+	flags := flag.NewFlagSet("view", flag.ContinueOnError)
+	c.Define(flags)
+	err := settings.FromEnvironment(flags, nil)
+	for _, option := range options {
+		option.apply(&c)
+	}
+	h := &Handler{}
+	if err == nil {
+		h.session.window, h.viewer, err = c.Open(true, viewer.Config{
+			Title: cmp.Or(os.Getenv("OTEL_SERVICE_NAME"), filepath.Base(os.Args[0])), Capture: h.session.capture, Console: c.console,
+			Warn: func(err error) { otel.Handle(fmt.Errorf("otelgpu: the viewer: %w", err)) },
+		})
+	}
+	if err != nil {
+		return h, fmt.Errorf("otelgpu: %w", err)
+	}
+	return h, nil
+}
+
+// Attach returns the option that makes [otelgpu.Start]'s session feed h, and obey
+// its capture buttons. What the session left stays in view after its Shutdown.
+func (h *Handler) Attach() otelgpu.Option {
+	var watcher watch.Watcher
+	if h.viewer != nil {
+		watcher = &h.session
+	}
+	return watch.Option(watcher).(otelgpu.Option)
+}
+
+// ServeHTTP serves the page, its WebSocket and its export.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if h.viewer == nil {
+		http.Error(w, "the viewer did not start", http.StatusServiceUnavailable)
+		return
+	}
+	h.viewer.ServeHTTP(w, r)
+}
+
+// A session is the handler's side of the last that was attached.
+type session struct {
+	window     *timeline.Window
+	setCapture atomic.Pointer[func(bool) error]
+}
+
+func (s *session) Feed(next bridge.Sink) bridge.Sink   { return s.window.Feed(next) }
+func (s *session) Started(setCapture func(bool) error) { s.setCapture.Store(&setCapture) }
+
+func (s *session) capture(_ context.Context, on bool) error {
+	if set := s.setCapture.Load(); set != nil {
+		return (*set)(on)
+	}
+	return errors.New("the GPU is not traced: otelgpu.Start has failed, or was not given the viewer's Attach")
+}
