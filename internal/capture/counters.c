@@ -26,7 +26,7 @@ enum role { NONE, WAIT, BEGIN_CAPTURE, END_CAPTURE, LAUNCH, LAUNCH_EX };
 // Kernels that wait for a peer. Replayed without it, they would never end.
 static const char *const collectives[] = {"nccl", "nvshmem", "deep_ep", "cross_device", "allreduce", "all_reduce", "all_gather", "reduce_scatter"};
 
-// It is always measured: CUPTI's record of a replayed kernel may time all the passes.
+// It is always measured: CUPTI's record of a measured kernel has no times.
 static const char duration_name[] = "gpu__time_duration.sum";
 
 // These change only while no kernel is measured.
@@ -75,7 +75,7 @@ static struct otelgpu_report report_of(uint32_t stage, const struct device *d, c
 static bool prepare(struct device *d, void *context) {
 	if (d->list == lists) return true;
 	otelgpu_ranges_free(&d->ranges);
-	d->ranges = (struct otelgpu_ranges){.count = duration_at < count ? count : count + 1};
+	d->ranges.count = duration_at < count ? count : count + 1;
 	memcpy(d->ranges.names, names, sizeof names);
 	if (otelgpu_ranges_prepare(&d->ranges, (uint32_t)(d - devices), context)) d->list = lists;
 	return d->list == lists;
@@ -124,7 +124,7 @@ static void end(struct device *d, const struct abi_call *call) {
 	}
 	report.result = *call->result;
 	otelgpu_buffers_report(&report, measured ? count : 0, call->symbol, list);
-	otelgpu_ranges_release(r);
+	if (!measured) otelgpu_ranges_release(r);
 	if (r->failed && !report.result) report_failure(r->failed, r->result, r->chip);
 }
 
@@ -146,12 +146,36 @@ static void enter(enum role role, const struct abi_call *call) {
 
 static void leave(struct device *d, const struct abi_call *call) {
 	int cancel_state = d->cancel_state;
-	if (d->measured) end(d, call), measuring--;
+	if (d->measured) end(d, call);
+	if (!on) otelgpu_ranges_release(&d->ranges);
+	measuring -= d->measured;
 	d->measured = false;
 	pthread_setspecific(held, NULL);
 	pthread_mutex_unlock(&d->lock);
 	inside--;
 	pthread_setcancelstate(cancel_state, NULL);
+}
+
+// Frees the counters of one context, or of all. A call that keeps a device's lock for
+// too long frees them when it ends, if its region has.
+static void release(const void *context) {
+	struct timespec deadline;
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec += PATIENCE / 1000;
+	for (struct device *d = devices; d < devices + MAX_DEVICES; d++) {
+		const void *owner = d->ranges.context;
+		if (!owner || (context && context != owner) || pthread_getspecific(held) || pthread_mutex_timedlock(&d->lock, &deadline)) continue;
+		pthread_setspecific(held, d);
+		otelgpu_ranges_release(&d->ranges);
+		pthread_setspecific(held, NULL);
+		pthread_mutex_unlock(&d->lock);
+	}
+}
+
+static void on_context(uint32_t id, void *const *context) {
+	// NVIDIA's sample initialises the profiler when a context is made, before it has work.
+	if (id == ABI_CBID_RESOURCE_CONTEXT_CREATED && !broken) otelgpu_ranges_initialize(&(struct otelgpu_ranges){0});
+	if (id == ABI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING && *context) release(*context);
 }
 
 static void count_captures(enum role role, const struct abi_call *call) {
@@ -163,8 +187,7 @@ static void count_captures(enum role role, const struct abi_call *call) {
 }
 
 bool otelgpu_counters_callback(int domain, uint32_t id, const void *data) {
-	// NVIDIA's sample initialises the profiler when a context is made, before it has work.
-	if (domain == ABI_CB_DOMAIN_RESOURCE && opened && !broken) otelgpu_ranges_initialize(&(struct otelgpu_ranges){0});
+	if (domain == ABI_CB_DOMAIN_RESOURCE && opened) on_context(id, data);
 	enum role role = domain == ABI_CB_DOMAIN_DRIVER_API && id < COUNT(roles) ? roles[id] : NONE;
 	const struct abi_call *call = data;
 	if (role == NONE) return false;
@@ -199,6 +222,7 @@ static const char *listen(void *subscriber, int *result) {
 	if (!subscriber) return "cuptiSubscribe";
 	otelgpu_load_nvperf();
 	*result = enable(1, subscriber, ABI_CB_DOMAIN_RESOURCE, ABI_CBID_RESOURCE_CONTEXT_CREATED);
+	if (!*result) *result = enable(1, subscriber, ABI_CB_DOMAIN_RESOURCE, ABI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
 	for (uint32_t id = 1; id < COUNT(roles); id++)
 		if ((roles[id] = (uint8_t)role_of(id))) enable(1, subscriber, ABI_CB_DOMAIN_DRIVER_API, id); // fails for ids that are not traced
 	return *result ? "cuptiEnableCallback" : NULL;
@@ -251,7 +275,7 @@ bool otelgpu_counters_usable(void) { return wanted && !broken; }
 // A kernel that is being measured gets to finish with its records still on.
 void otelgpu_counters_switch(bool measure) {
 	regions += measure;
-	if (atomic_exchange(&on, measure) && !measure) await_none(&measuring);
+	if (atomic_exchange(&on, measure) && !measure && await_none(&measuring)) release(NULL);
 }
 
 bool otelgpu_counters_settle(void) {

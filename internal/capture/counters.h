@@ -38,6 +38,7 @@ struct otelgpu_ranges {
 
 	char chip[16];
 	void *host, *object;
+	void *_Atomic context; // that has the counters; any thread may read it
 	uint8_t *availability, *config, *data;
 	size_t config_size, data_size;
 
@@ -50,7 +51,7 @@ bool otelgpu_ranges_prepare(struct otelgpu_ranges *, uint32_t device, void *cont
 void otelgpu_ranges_free(struct otelgpu_ranges *);
 
 // Start takes the counters, stop reads those of the one kernel since, and release
-// frees them. Call release after start, even if that failed.
+// frees them. Call release after a failure, and before the context is destroyed.
 bool otelgpu_ranges_start(struct otelgpu_ranges *, void *context);
 bool otelgpu_ranges_stop(struct otelgpu_ranges *, double *values);
 void otelgpu_ranges_release(struct otelgpu_ranges *);

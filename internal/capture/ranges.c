@@ -1,8 +1,8 @@
 //go:build cgo && linux && (amd64 || arm64)
 
 // Measures one kernel with CUPTI's range profiler, which replays it as often as the
-// counters need. The profiler is enabled for that kernel alone, so nothing of it is
-// left when a region, a context or the process ends.
+// counters need. Enabling and disabling it takes 150 ms on an H100, and measuring 3 ms,
+// so it stays enabled from one kernel to the next.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -83,23 +83,32 @@ bool otelgpu_ranges_prepare(struct otelgpu_ranges *r, uint32_t device, void *con
 }
 
 void otelgpu_ranges_free(struct otelgpu_ranges *r) {
+	otelgpu_ranges_release(r);
 	if (r->host) attempt("cuptiProfilerHostDeinitialize", OBJECT(r->host));
 	free(r->availability);
 	free(r->config);
 	r->host = r->availability = r->config = NULL;
 }
 
-bool otelgpu_ranges_start(struct otelgpu_ranges *r, void *context) {
+static bool clear_data(struct otelgpu_ranges *r) {
+	PARAMS(data, data, .object = r->object, .size = r->data_size, .data = r->data);
+	return call(r, "cuptiRangeProfilerCounterDataImageInitialize", &data);
+}
+
+static bool enable_in(struct otelgpu_ranges *r, void *context) {
 	PARAMS(enable, object, .context = context);
 	if (!call(r, "cuptiRangeProfilerEnable", &enable)) return false;
-	r->object = enable.object;
+	r->object = enable.object, r->context = context;
 	PARAMS(data_size, size, .object = r->object, .names = r->names, .count = r->count, .ranges = MAX_RANGES, .nodes = MAX_RANGES);
 	if (!call(r, "cuptiRangeProfilerGetCounterDataSize", &data_size) || !allocate(r, &r->data, r->data_size = data_size.size)) return false;
-	PARAMS(data, data, .object = r->object, .size = r->data_size, .data = r->data);
 	PARAMS(set_config, level, .object = r->object, .config_size = r->config_size, .config = r->config, .size = r->data_size, .data = r->data,
 	       .range = ABI_AUTO_RANGE, .replay = ABI_KERNEL_REPLAY, .ranges = MAX_RANGES, .levels = 1, .min_level = 1, .level = 1);
-	return call(r, "cuptiRangeProfilerCounterDataImageInitialize", &data) && call(r, "cuptiRangeProfilerSetConfig", &set_config) &&
-	       call(r, "cuptiRangeProfilerStart", OBJECT(r->object));
+	return clear_data(r) && call(r, "cuptiRangeProfilerSetConfig", &set_config);
+}
+
+bool otelgpu_ranges_start(struct otelgpu_ranges *r, void *context) {
+	if (r->context != context) otelgpu_ranges_release(r);
+	return (r->object ? clear_data(r) : enable_in(r, context)) && call(r, "cuptiRangeProfilerStart", OBJECT(r->object));
 }
 
 bool otelgpu_ranges_stop(struct otelgpu_ranges *r, double *values) {
@@ -120,4 +129,5 @@ void otelgpu_ranges_release(struct otelgpu_ranges *r) {
 	if (r->object) call(r, "cuptiRangeProfilerDisable", OBJECT(r->object));
 	free(r->data);
 	r->object = r->data = NULL;
+	r->context = NULL;
 }

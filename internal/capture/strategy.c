@@ -25,11 +25,10 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-static int kernel_kind = ABI_ACTIVITY_KIND_CONCURRENT_KERNEL;
 static const int domains[] = {ABI_CB_DOMAIN_DRIVER_API, ABI_CB_DOMAIN_RUNTIME_API};
 
 static bool launches[COUNT(domains)][ABI_MAX_API_ID]; // by callback id
-static bool with_graphs, with_memory, is_on;
+static bool with_graphs, with_memory;
 
 typedef int enable_api_fn(uint32_t id, uint8_t on);
 
@@ -90,22 +89,13 @@ int otelgpu_strategy_begin(bool whole_graphs, bool memory) {
 	return result;
 }
 
-// CUPTI times concurrent kernels with code that it adds to them, which exact counters
-// would count. It times serial ones from outside.
-static void choose_kernel_kind(bool measured) {
-	int kind = measured ? ABI_ACTIVITY_KIND_KERNEL : ABI_ACTIVITY_KIND_CONCURRENT_KERNEL;
-	if (is_on && kind != kernel_kind) otelgpu_cupti.disable(kernel_kind);
-	kernel_kind = kind;
-}
-
 // Launch records go on first and off last, so that work does not lack its launch.
-// Kernels are measured within that.
+// Kernels are measured within that: beside whole graphs, the range profiler sees none
+// unless kernels are recorded too.
 int otelgpu_strategy_switch(bool on) {
 	bool measure = on && otelgpu_counters_usable();
 	if (!measure) otelgpu_counters_switch(false);
-	if (on) choose_kernel_kind(measure);
-	is_on = on;
-	const int switched[] = {ABI_ACTIVITY_KIND_EXTERNAL_CORRELATION, kernel_kind, ABI_ACTIVITY_KIND_MEMCPY, ABI_ACTIVITY_KIND_MEMSET};
+	const int switched[] = {ABI_ACTIVITY_KIND_EXTERNAL_CORRELATION, ABI_ACTIVITY_KIND_CONCURRENT_KERNEL, ABI_ACTIVITY_KIND_MEMCPY, ABI_ACTIVITY_KIND_MEMSET};
 	int result = on ? switch_launches(true) : 0;
 	for (size_t i = 0; i < COUNT(switched); i++)
 		result = first_error(result, on ? otelgpu_cupti.enable(switched[i]) : otelgpu_cupti.disable(switched[COUNT(switched) - 1 - i]));

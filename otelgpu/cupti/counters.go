@@ -19,15 +19,12 @@ const (
 	longestKernel      = 24 * 3600e9 // nanoseconds
 )
 
-var errUntimed = errors.New("CUPTI does not time kernels while it measures their counters: their lengths are the range profiler's, " +
-	"and their starts are unknown, so they are moved to their launch and count as corrected")
-
 // kernelCounters joins the reports of exact counters with CUPTI's records, and counts
 // the kernels that had none.
 //
-// NVIDIA does not say what is recorded of a replayed kernel: it may be nothing, a
-// record without times, one for each pass, or the copies that restore its memory too.
-// Whichever it is, one record comes out, with the length that the profiler measured.
+// CUPTI 13.0 gives a measured kernel one record without times. NVIDIA does not promise
+// that, so none, one for each pass, and the copies that restore its memory are handled
+// too. One record comes out, with the length that the profiler measured.
 type kernelCounters struct {
 	translator *translator
 	wanted     bool
@@ -179,7 +176,6 @@ func (c *kernelCounters) settle(b *activity.Batch, l *measuredLaunch) {
 	if end.duration > 0 && end.duration < longestKernel {
 		if !timed(k) {
 			k.Start = l.callTime - 1 // so that the bridge moves it, and says so
-			c.complain("untimed", func() error { return errUntimed })
 		}
 		k.End = k.Start + int64(end.duration)
 	}

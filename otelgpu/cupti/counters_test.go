@@ -124,7 +124,7 @@ func (m *measuring) expectError(parts ...string) {
 }
 
 func TestKernelsInRegionsGetCountersWhateverCUPTIRecordsOfAReplay(t *testing.T) {
-	for acts, complaint := range map[string][]string{"": nil, "repeated": nil, "silent": {"starts are unknown"}, "untimed": {"starts are unknown"}} {
+	for acts, untimed := range map[string]bool{"": false, "repeated": false, "silent": true, "untimed": true} {
 		t.Run(acts, func(t *testing.T) {
 			m := newMeasuring(t, acts, instructions, "sm__undefined.ratio", dramBytes)
 			m.ask("set_correlation", 1<<32-4)
@@ -133,16 +133,37 @@ func TestKernelsInRegionsGetCountersWhateverCUPTIRecordsOfAReplay(t *testing.T) 
 			m.launch(kernelName, 9)
 			m.region(func() { m.launchBy(fakeLaunchEx, 3); m.launchBy(fakeLaunchEx, 4) })
 			m.expect(4, []uint32{1, 2, 3, 4}, 0, instructions, dramBytes)
-			m.expectError(complaint...)
-			if n := m.ask("enablings"); n != 4 || len(m.batch.Catalog) != 3 || !m.batch.Catalog[0].Summable || m.batch.Records[3].Correlation != 1<<32+2 {
+			m.expectError()
+			if n := m.ask("enablings"); n != 2 || len(m.batch.Catalog) != 3 || !m.batch.Catalog[0].Summable || m.batch.Records[3].Correlation != 1<<32+2 {
 				t.Errorf("the profiler was enabled %d times; got %+v", n, m.batch)
 			}
 			// The bridge marks a record that starts before its launch.
-			if early := m.batch.Records[0].Start < m.batch.Launches[0].Time; early != (complaint != nil) {
+			if early := m.batch.Records[0].Start < m.batch.Launches[0].Time; early != untimed {
 				t.Errorf("%+v was launched at %d", m.batch.Records[0], m.batch.Launches[0].Time)
 			}
 		})
 	}
+}
+
+func TestTheCountersAreHeldUntilTheRegionOrTheContextEnds(t *testing.T) {
+	m := newMeasuring(t, "untimed", instructions)
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var taken []int32
+	look := func() { taken = append(taken, m.ask("counters_taken")) }
+	m.region(func() {
+		m.launch(kernelName, 1)
+		look()
+		m.ask("destroy_context")
+		look()
+		m.launch(kernelName, 2)
+		look()
+	})
+	look()
+	if !slices.Equal(taken, []int32{1, 0, 1, 0}) {
+		t.Errorf("the counters were taken: %v", taken)
+	}
+	m.expect(2, []uint32{1, 2}, 0, instructions)
 }
 
 func TestThreadsOnTwoDevicesTakeTurns(t *testing.T) {
@@ -231,14 +252,13 @@ func TestTracingGoesOnWithoutCounters(t *testing.T) {
 	} {
 		t.Run(c.acts, func(t *testing.T) {
 			m := newMeasuring(t, c.acts, c.counter)
-			serial := false
 			for range 2 {
-				m.region(func() { m.launch(kernelName, 1); m.launch(kernelName, 2); serial = m.enabled(KindSerialKernel) })
+				m.region(func() { m.launch(kernelName, 1); m.launch(kernelName, 2) })
 			}
 			m.expect(4, nil, 4)
 			m.expectError(c.want...)
-			if n := m.ask("enablings"); n != c.enablings || serial != (n > 1) {
-				t.Errorf("the profiler was enabled %d times, and kernels are serial: %v", n, serial)
+			if n := m.ask("enablings"); n != c.enablings {
+				t.Errorf("the profiler was enabled %d times", n)
 			}
 		})
 	}

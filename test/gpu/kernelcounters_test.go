@@ -157,30 +157,50 @@ func expectExact(t *testing.T, store *receiver.Store, want nsightValues) {
 	}
 }
 
+// runCounted wraps counted.cu's program, and returns what was exported.
+func runCounted(t *testing.T, list []string, recording string, args ...string) *receiver.Store {
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	out := filepath.Join(t.TempDir(), "out.jsonl")
+	run := exec.CommandContext(ctx, filepath.Join(filepath.Dir(must(os.Executable())), "otelgpu"), append([]string{
+		"run", "--detail=all", "--mode=region", "--kernel-counters=" + strings.Join(list, ","), "--output=" + out, "--record=" + recording, "--", buildCounted(),
+	}, args...)...)
+	run.Env = append(os.Environ(), "OTEL_RESOURCE_ATTRIBUTES=host.name=gpu-host", "TRACEPARENT=00-0123456789abcdef0123456789abcdef-0123456789abcdef-01")
+	run.Cancel, run.WaitDelay = func() error { return run.Process.Signal(os.Interrupt) }, 5*time.Second
+	output, err := run.CombinedOutput()
+	if t.Logf("otelgpu run wrote: %s", output); err != nil {
+		t.Error("the program failed, or replays changed its results: ", err)
+	}
+	var store receiver.Store
+	lines, err := os.ReadFile(out)
+	if err = errors.Join(err, store.AddLines(lines)); err != nil { // a panic here would end the other tests
+		t.Fatal(err)
+	}
+	return &store
+}
+
 // It leaves its last recording in $OTELGPU_TEST_OUT, for testdata.
 func TestKernelCountersOfAWrappedProgram(t *testing.T) {
 	for _, name := range []string{"one pass", "replayed"} {
 		t.Run(name, func(t *testing.T) {
-			want, folder := nsight(t), t.TempDir()
-			ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
-			defer cancel()
-			run := exec.CommandContext(ctx, filepath.Join(filepath.Dir(must(os.Executable())), "otelgpu"), "run", "--detail=all", "--mode=region",
-				"--kernel-counters="+strings.Join(exactLists[name], ","), "--output="+filepath.Join(folder, "out.jsonl"),
-				"--record="+filepath.Join(cmp.Or(os.Getenv("OTELGPU_TEST_OUT"), folder), "exact-v2.otelgpu"), "--", buildCounted())
-			run.Env = append(os.Environ(), "OTEL_RESOURCE_ATTRIBUTES=host.name=gpu-host", "TRACEPARENT=00-0123456789abcdef0123456789abcdef-0123456789abcdef-01")
-			run.Cancel, run.WaitDelay = func() error { return run.Process.Signal(os.Interrupt) }, 5*time.Second
-			output, err := run.CombinedOutput()
-			if t.Logf("otelgpu run wrote: %s", output); err != nil {
-				t.Error("the program failed, or replays changed its results: ", err)
-			}
-			var store receiver.Store
-			lines, err := os.ReadFile(filepath.Join(folder, "out.jsonl"))
-			if err = errors.Join(err, store.AddLines(lines)); err != nil { // a panic here would end the other tests
-				t.Fatal(err)
-			}
-			expectExact(t, &store, want)
+			want := nsight(t)
+			expectExact(t, runCounted(t, exactLists[name], filepath.Join(cmp.Or(os.Getenv("OTELGPU_TEST_OUT"), t.TempDir()), "exact-v2.otelgpu")), want)
 		})
 	}
+}
+
+func TestKernelCountersSurviveAResetAndAnExitInTheRegion(t *testing.T) {
+	nsight(t)
+	var starts []time.Time
+	for _, s := range runCounted(t, exactLists["one pass"], "", "leave open").Spans() {
+		if s.Name == "tally" && exactValue(s, exactInstructions) > 0 {
+			starts = append(starts, s.Start)
+		}
+	}
+	if slices.SortFunc(starts, time.Time.Compare); len(starts) != 101 {
+		t.Fatalf("%d kernels have counters, want 101", len(starts))
+	}
+	t.Log("a measured launch takes ", starts[100].Sub(starts[2])/98)
 }
 
 func TestKernelCountersInTheSDK(t *testing.T) {

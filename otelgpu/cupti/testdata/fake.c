@@ -64,7 +64,6 @@ int fake_launch_by(uint32_t call_id, const char *name, uint32_t grid) {
 	pthread_mutex_lock(&lock);
 	uint64_t time = now ? now() : 0, kind = kinds[SERIAL] ? SERIAL : KERNEL, start = replayed && acts("untimed") ? 0 : time + 10;
 	bool api = hooked && kinds[DRIVER] && apis[LAUNCH_ID];
-	violations += kinds[SERIAL] && kinds[KERNEL];
 	if (api && kinds[EXTERNAL] && depth) put((uint64_t[3]){EXTERNAL | (uint64_t)CUSTOM2 << 32, stack[depth - 1], id});
 	if (records == 3) put((uint64_t[11]){MEMCPY, [2] = time, time + 5, [5] = id << 32});
 	for (int i = 0; i < records && kinds[kind]; i++)
@@ -154,6 +153,7 @@ int cuptiGetCallbackName(int domain, uint32_t id, const char **name) {
 }
 
 int cuptiActivityEnable(int kind) {
+	if (kind == SERIAL && (kinds[KERNEL] || kinds[51])) return 14; // nor beside whole graphs
 	if (kind == DRIVER && !kinds[DRIVER]) {
 		hooked = started;
 		apis[1] = apis[2] = apis[3] = true;

@@ -1,8 +1,8 @@
 // The range profiler of fake.c, and the calls that surround it. It refuses calls that
-// are out of order. A counter reads 1000 times the grid plus the length of its name,
-// and a little more under concurrent tracing; a kernel takes 5000 ns plus its grid.
+// are out of order. A counter reads 1000 times the grid plus the length of its name;
+// a kernel takes 5000 ns plus its grid.
 //
-// FAKE_RANGES picks what is not known of the real one, or how it fails:
+// FAKE_RANGES picks what NVIDIA does not promise, or how it fails:
 //   silent, untimed, repeated   what is recorded of a replayed kernel
 //   denied, busy                why it cannot be enabled
 //   faulted                     the context cannot be synchronised
@@ -46,7 +46,7 @@ static bool profile(uint32_t grid) {
 	if (p->state != STARTED) return false;
 	for (stalled = stalling; stalling; usleep(100)) {}
 	stalled = 0;
-	p->seen = (struct image){p->seen.ranges + !acts("blind"), 1000 * grid + 7 * kinds[KERNEL]};
+	p->seen = (struct image){p->seen.ranges + (!acts("blind") && kinds[KERNEL]), 1000 * grid};
 	return true;
 }
 
@@ -63,6 +63,12 @@ int fake_copy(void) {
 	tell(COPY_ID, 0, &call);
 	violations += profilers[device].state == STARTED; // a replay would undo it
 	return tell(COPY_ID, 1, &call), 0;
+}
+
+int fake_destroy_context(void) {
+	callback(NULL, 3, 2, &(void *){&profilers[device]});
+	violations += profilers[device].state != OFF;
+	return 0;
 }
 
 int fake_capture(int on, int result) {
@@ -110,7 +116,8 @@ int cuptiRangeProfilerSetConfig(struct abi_set_config *p) {
 
 int cuptiRangeProfilerDecodeData(struct abi_decode *p) {
 	struct profiler *profiler = p->object;
-	return *profiler->image = profiler->seen, advance(profiler, STOPPED, STOPPED);
+	*profiler->image = (struct image){profiler->image->ranges + profiler->seen.ranges, profiler->seen.value};
+	return profiler->seen = (struct image){0}, advance(profiler, STOPPED, CONFIGURED);
 }
 
 int cuptiProfilerHostEvaluateToGpuValues(struct abi_evaluate *p) {

@@ -90,7 +90,18 @@ extern "C" int verify() {
 
 static void *tallies(void *grid) { return (void *)(size_t)run_tallies((unsigned)(size_t)grid); }
 
-int main() {
+// A region outlives one context, and the program ends inside it.
+static int leave_open() {
+	TRY(cudaFree(nullptr));
+	TRY(cudaProfilerStart());
+	tally<<<1, 1>>>();
+	TRY(cudaDeviceReset());
+	for (int i = 0; i < 100; i++) tally<<<1, 1>>>();
+	return cudaDeviceSynchronize();
+}
+
+int main(int arguments, char **) {
+	if (arguments > 1) return leave_open() != 0;
 	TRY(set_up());
 	TRY(cudaProfilerStart());
 	TRY(run_three());
