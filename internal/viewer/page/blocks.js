@@ -1,0 +1,84 @@
+// Paints the blocks of a lane, and finds the one under the pointer.
+
+import { snap } from "./dom.js";
+import { band, lanePadding, pitch } from "./rows.js";
+import { state } from "./state.js";
+import { colourOf, ink } from "./theme.js";
+import { view, xOf } from "./viewport.js";
+
+/** @import {Block, Frame} from "./protocol.js" */
+/** @import {Row} from "./rows.js" */
+
+const reach = 4; // pixels by which the pointer may miss
+const narrowestLabel = 28;
+
+/**
+ * Maps a frame's times to the present view, which may have moved since.
+ * @type {(frame: Frame) => (time: number) => number}
+ */
+export function projection(frame) {
+  const origin = xOf(BigInt(frame.from));
+  const scale = view.width / view.span;
+  return (time) => origin + time * scale;
+}
+
+/**
+ * The pixels of a stretch: at least one, and not far off the screen, where a canvas loses precision.
+ * @type {(start: number, end: number) => {left: number, width: number}}
+ */
+export function extent(start, end) {
+  const left = snap(Math.max(-8, start));
+  return { left, width: Math.max(1, snap(Math.min(view.width + 8, end)) - left) };
+}
+
+/** @type {(context: CanvasRenderingContext2D, text: string, left: number, y: number, room: number) => void} */
+function paintLabel(context, text, left, y, room) {
+  const width = context.measureText(text).width;
+  if (width > room) text = `${text.slice(0, Math.max(1, Math.floor((text.length * room) / width) - 2))}…`;
+  context.fillStyle = ink.onBlock;
+  context.fillText(text, left, y, room);
+}
+
+/** @type {(context: CanvasRenderingContext2D, row: Row, frame: Frame) => void} */
+export function paintLane(context, row, frame) {
+  const x = projection(frame);
+  const dimmed = state.search ? 0.16 : 0.3;
+  for (const block of row.lane?.blocks ?? []) {
+    const [start, end] = [x(block.s), x(block.s + block.l)];
+    if (end < 0 || start > view.width) continue;
+    const { left, width } = extent(start, end);
+    const { top, height } = band(row, block.d);
+    const strength = frame.filtered && !block.m ? dimmed : 1;
+    context.fillStyle = colourOf(block.r);
+    if (block.n > 1) {
+      // Merged work is as solid as it was busy.
+      context.globalAlpha = strength * (0.5 + 0.5 * Math.min(1, block.b / (block.l || 1)));
+      context.fillRect(left, top, width, height);
+      continue;
+    }
+    // Copies and sets are slimmer than kernels, and a gap parts neighbours of one colour.
+    const inset = block.k === "memcpy" || block.k === "memset" ? 4 : 0;
+    context.globalAlpha = strength;
+    context.fillRect(left, top + inset, width > 3 ? width - 1 : width, height - 2 * inset);
+    const [from, to] = [Math.max(0, left), Math.min(view.width, left + width)];
+    if (to - from < narrowestLabel) continue;
+    context.globalAlpha = strength < 1 ? 0.55 : 1;
+    paintLabel(context, frame.names[block.t ?? 0], from + 4, top + height / 2 + 0.5, to - from - 8);
+  }
+  context.globalAlpha = 1;
+}
+
+/** @type {(row: Row, frame: Frame, pointerX: number, pointerY: number) => Block | undefined} */
+export function blockAt(row, frame, pointerX, pointerY) {
+  if (!row.lane) return undefined;
+  const x = projection(frame);
+  const depth = Math.max(0, Math.min(row.lane.depths - 1, Math.floor((pointerY - row.top - lanePadding) / pitch(row.lane))));
+  let nearest;
+  let least = reach;
+  for (const block of row.lane.blocks ?? []) {
+    // Of blocks that overlap, the last is painted on top.
+    const distance = Math.max(0, x(block.s) - pointerX, pointerX - x(block.s + block.l));
+    if ((block.d ?? 0) === depth && distance <= least) [nearest, least] = [block, distance];
+  }
+  return nearest;
+}

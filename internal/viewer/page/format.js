@@ -1,0 +1,77 @@
+// Numbers and times as text.
+
+const grouped = new Intl.NumberFormat("en-US");
+
+/** @param {number} n */
+export function count(n) {
+  return grouped.format(n);
+}
+
+/** @type {(n: number, one: string, many?: string) => string} */
+export function plural(n, one, many = `${one}s`) {
+  return `${count(n)} ${n === 1 ? one : many}`;
+}
+
+/**
+ * About three digits, with none that say nothing.
+ * @param {number} n
+ */
+function short(n) {
+  return Math.abs(n) >= 100 ? count(Math.round(n)) : String(Number(n.toPrecision(3)));
+}
+
+/** @type {(n: number, step: number, units: string[]) => string} */
+function scaled(n, step, units) {
+  let i = 0;
+  for (; Math.abs(n) >= step - 0.5 && i < units.length - 1; i++) n /= step;
+  return `${short(n)} ${units[i]}`.trim();
+}
+
+/** @param {number} ns */
+export function duration(ns) {
+  if (ns >= 7200e9) return `${short(ns / 3600e9)} h`;
+  if (ns >= 120e9) return `${short(ns / 60e9)} min`;
+  return scaled(ns, 1000, ["ns", "µs", "ms", "s"]);
+}
+
+/**
+ * A duration, and its nanoseconds if rounding hides them.
+ * @param {number} ns
+ */
+export function exactDuration(ns) {
+  return Math.abs(ns) < 1000 ? duration(ns) : `${duration(ns)} (${count(ns)} ns)`;
+}
+
+/** @param {number} n */
+export function bytes(n) {
+  return scaled(n, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
+}
+
+/** @param {number} share from 0 to 1 */
+export function percent(share) {
+  return `${Number((share * 100).toFixed(1))}%`;
+}
+
+/**
+ * A value in a UCUM unit.
+ * @type {(value: number, unit: string) => string}
+ */
+export function quantity(value, unit) {
+  if (unit === "1") return percent(value);
+  if (unit === "%") return percent(value / 100);
+  if (unit === "Cel") return `${short(value)} °C`;
+  if (unit === "By" || unit === "By/s") return bytes(value) + unit.slice(2);
+  const name = unit.replace(/[{}]/g, "");
+  const gap = name === unit ? "" : " ";
+  return scaled(value, 1000, ["", "k", "M", "G", "T"].map((prefix) => (prefix && prefix + gap) + name));
+}
+
+/**
+ * The local time of day, with 0 to 9 digits of the second in groups of three.
+ * @type {(time: bigint, digits: number) => string}
+ */
+export function clock(time, digits) {
+  const whole = new Date(Number(time / 1_000_000n)).toTimeString().slice(0, 8);
+  const fraction = String(time % 1_000_000_000n).padStart(9, "0").slice(0, digits);
+  return digits ? `${whole}.${fraction.replace(/(\d{3})(?=\d)/g, "$1\u202f")}` : whole;
+}

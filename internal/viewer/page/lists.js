@@ -1,0 +1,85 @@
+// The lists beside the timeline: requests, top kernels and dropped records.
+
+import { button, byId, el, refill, setText } from "./dom.js";
+import { clock, count, duration, percent } from "./format.js";
+import { reveal, selectBy, selectRequest } from "./selection.js";
+import { on, state } from "./state.js";
+import { swatch } from "./theme.js";
+
+/** @import {Kernel, Loss, Request} from "./protocol.js" */
+
+/** @type {(className: string, share: number) => HTMLElement} */
+function bar(className, share) {
+  const made = el("i", className);
+  made.style.width = share > 0 ? `max(1px, ${share * 100}%)` : "0";
+  return made;
+}
+
+/** @param {Request[]} requests */
+function requestRows(requests) {
+  const longest = Math.max(1, ...requests.map((request) => Math.max(request.host, request.busy + request.queueWait)));
+  return requests.map((request) => {
+    const { id, name, host, busy, queueWait } = request;
+    const row = button("row", () => selectRequest(id),
+      el("span", "name", swatch(id), el("span", "clipped", name)),
+      ...[host, busy, queueWait].map((time) => el("span", "number", duration(time))),
+      el("span", "bars", bar("host", host / longest)),
+      el("span", "bars", bar("busy", busy / longest), bar("wait", queueWait / longest)));
+    row.title = `${name}\n${clock(BigInt(request.start), 3)} in ${request.process}`;
+    row.dataset.request = String(id);
+    return row;
+  });
+}
+
+/** @param {Kernel[]} kernels */
+function kernelRows(kernels) {
+  const total = state.panels?.kernelTime || 1;
+  return kernels.map(({ name, time, longest, id, count: calls }) => {
+    const row = button("row", () => selectBy(() => ({ details: id }), reveal),
+      el("span", "name", el("span", "clipped", name)),
+      ...[count(calls), duration(time), percent(time / total)].map((text) => el("span", "number", text)),
+      el("span", "bars", bar("busy", time / total)));
+    row.title = `${name}\nMean ${duration(time / calls)}. Click for the longest, ${duration(longest)}.`;
+    return row;
+  });
+}
+
+/** @param {Loss[]} losses */
+function lossRows(losses) {
+  return losses.map((loss) => el("div", "loss", el("span", "number", count(loss.count)), el("span", "", loss.what), el("code", "", loss.reason)));
+}
+
+/** @type {<T>(id: string, items: T[] | undefined, rows: (items: T[]) => HTMLElement[], none: string) => void} */
+function list(id, items, rows, none) {
+  const parent = byId(id);
+  // Live rows hold still while the user aims at one.
+  if (state.hello?.live && state.panels && parent.querySelector("button:hover, button:focus-visible")) return;
+  refill(parent, items ?? Boolean(state.panels), () => (items?.length ? rows(items) : [state.panels && el("p", "none", none)]));
+}
+
+function markSelected() {
+  for (const row of /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("[data-request]"))) {
+    row.ariaCurrent = String(row.dataset.request === String(state.request?.id));
+  }
+}
+
+function update() {
+  const { panels } = state;
+  const noRequests = "No requests. GPU work that is launched under a span or a range is listed here.";
+  list("recent", panels?.recent, requestRows, noRequests);
+  list("slowest", panels?.slowest, requestRows, noRequests);
+  list("kernels", panels?.kernels, kernelRows, state.search ? "No kernel in view matches the search." : "No kernels in view.");
+  list("losses", panels?.losses, lossRows, "Nothing has been dropped.");
+  markSelected();
+}
+
+export function startLists() {
+  on(["panels"], update);
+  on(["selection"], markSelected);
+  on(["status"], () => {
+    const dropped = state.status?.dropped ?? 0;
+    setText(byId("dropped-count"), count(dropped));
+    byId("dropped-count").classList.toggle("alarm", dropped > 0);
+  });
+  for (const type of ["pointerleave", "focusout"]) byId("side").addEventListener(type, () => setTimeout(update));
+}

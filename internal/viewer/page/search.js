@@ -1,0 +1,42 @@
+// The search box, and going from match to match.
+
+import { byId, setText } from "./dom.js";
+import { count } from "./format.js";
+import { toast } from "./notices.js";
+import { reveal, selectBy } from "./selection.js";
+import { emit, on, state } from "./state.js";
+import { end, view } from "./viewport.js";
+
+/** @type {HTMLInputElement} */
+const box = byId("search");
+
+/** @param {string} text */
+export function setSearch(text) {
+  if (box.value !== text) box.value = text;
+  state.search = text.trim();
+  emit("view");
+}
+
+/** @param {number} direction */
+export async function findNext(direction) {
+  const { search } = state;
+  if (!search) return;
+  const found = await selectBy(
+    () => ({ step: { search, direction, item: state.item?.id, at: String(direction > 0 ? view.from : end()) } }),
+    reveal,
+  );
+  if (!found && state.link === "open") toast(`Nothing matches “${search}”.`);
+}
+
+export function startSearch() {
+  box.addEventListener("input", () => setSearch(box.value));
+  box.addEventListener("keydown", (event) => {
+    if (event.key === "Enter") findNext(event.shiftKey ? -1 : 1);
+  });
+  byId("previous").addEventListener("click", () => findNext(-1));
+  byId("next").addEventListener("click", () => findNext(1));
+  on(["frame"], () => {
+    byId("found").hidden = !state.search;
+    if (state.fresh) setText(byId("matches"), state.search && `${count(state.frame?.matches ?? 0)} in view`);
+  });
+}

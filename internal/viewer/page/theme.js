@@ -1,0 +1,64 @@
+// Light and dark, and the colours of the style sheet for use on a canvas.
+
+import { el } from "./dom.js";
+import { emit } from "./state.js";
+
+const storageKey = "otelgpu.theme";
+const hues = 10;
+const systemDark = matchMedia("(prefers-color-scheme: dark)");
+const root = document.documentElement;
+
+export const ink = { text: "", muted: "", line: "", grid: "", accent: "", onBlock: "", panel: "", track: "", off: "", font: "" };
+
+/** @type {string[]} */
+let fills = [];
+/** @type {string | null} */
+let chosen = null;
+
+/** @param {number | undefined} request */
+function hueOf(request) {
+  return request ? 1 + (request % hues) : 0;
+}
+
+/** @param {number | undefined} request */
+export function colourOf(request) {
+  return fills[hueOf(request)];
+}
+
+/** @param {number | undefined} request */
+export function swatch(request) {
+  const made = el("i", "swatch");
+  made.style.background = `var(--hue-${hueOf(request)})`;
+  return made;
+}
+
+function apply() {
+  root.dataset.theme = chosen ?? (systemDark.matches ? "dark" : "light");
+  const style = getComputedStyle(root);
+  for (const name of /** @type {(keyof typeof ink)[]} */ (Object.keys(ink))) ink[name] = style.getPropertyValue(`--${name}`);
+  fills = Array.from({ length: hues + 1 }, (_, i) => style.getPropertyValue(`--hue-${i}`));
+  emit("scene");
+}
+
+/** Switches to the other theme. Coming back to the system's own follows the system again. */
+export function toggleTheme() {
+  const dark = root.dataset.theme !== "dark";
+  chosen = dark === systemDark.matches ? null : dark ? "dark" : "light";
+  apply();
+  try {
+    if (chosen) localStorage.setItem(storageKey, chosen);
+    else localStorage.removeItem(storageKey);
+  } catch {
+    // With storage forbidden, the choice lasts as long as the page.
+  }
+}
+
+export function startTheme() {
+  try {
+    chosen = localStorage.getItem(storageKey);
+  } catch {
+    // As above.
+  }
+  systemDark.addEventListener("change", apply);
+  apply();
+}

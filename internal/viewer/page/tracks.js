@@ -1,0 +1,78 @@
+// Paints a counter track, and finds its value under the pointer.
+
+import { projection } from "./blocks.js";
+import { quantity } from "./format.js";
+import { ink } from "./theme.js";
+import { view } from "./viewport.js";
+
+/** @import {Frame, Point, Track} from "./protocol.js" */
+/** @import {Row} from "./rows.js" */
+
+/**
+ * The value at the top: all of a share, or else a round number that changes seldom.
+ * @param {Track} track
+ */
+function ceiling(track) {
+  const most = (track.points ?? []).reduce((max, point) => Math.max(max, point.max), 0);
+  const whole = track.unit === "1" ? 1 : track.unit === "%" ? 100 : 0;
+  if (most <= whole) return whole || 1;
+  if (track.unit.startsWith("By")) return 2 ** Math.ceil(Math.log2(most));
+  const step = 10 ** Math.floor(Math.log10(most));
+  return Math.ceil(most / step) * step;
+}
+
+/**
+ * Where a point's value stops holding: a reading lasts until the next, and a
+ * sample as long as it measured, so that gaps in sampling stay empty.
+ * @type {(points: Point[], i: number) => number}
+ */
+function endOf(points, i) {
+  const [point, next] = [points[i], points[i + 1]];
+  const end = point.s + point.l;
+  const tiny = (2 * view.span) / view.width;
+  return next && (point.l <= tiny || next.s - end <= tiny) ? next.s : end;
+}
+
+/** @type {(context: CanvasRenderingContext2D, row: Row, track: Track, frame: Frame) => void} */
+export function paintTrack(context, row, track, frame) {
+  const points = track.points ?? [];
+  if (!points.length) return;
+  const x = projection(frame);
+  const most = ceiling(track);
+  const floor = row.top + row.height - 1;
+  const y = (/** @type {number} */ value) => floor - (Math.max(0, value) / most) * (row.height - 5);
+  const [area, range, line] = [new Path2D(), new Path2D(), new Path2D()];
+  let last = NaN;
+  points.forEach((point, i) => {
+    const [left, right] = [Math.max(-2, x(point.s)), Math.min(view.width + 2, x(endOf(points, i)))];
+    if (right < left) return;
+    const [top, width] = [y(point.v), Math.max(right - left, i + 1 < points.length ? 0 : 2)];
+    area.rect(left, top, width, floor - top);
+    if (point.max > point.min) range.rect(left, y(point.max), width, y(point.min) - y(point.max));
+    if (left === last) line.rect(left - 0.5, top, 1, y(points[i - 1].v) - top);
+    line.rect(left, top - 0.5, Math.max(1, width), 1);
+    last = right;
+  });
+  context.fillStyle = ink.track;
+  context.globalAlpha = 0.2;
+  context.fill(area);
+  context.fill(range);
+  context.globalAlpha = 1;
+  context.fill(line);
+
+  const scale = quantity(most, track.unit);
+  context.fillStyle = ink.panel;
+  context.globalAlpha = 0.8;
+  context.fillRect(0, row.top + 1, context.measureText(scale).width + 8, 14);
+  context.globalAlpha = 1;
+  context.fillStyle = ink.muted;
+  context.fillText(scale, 4, row.top + 9);
+}
+
+/** @type {(track: Track, frame: Frame, pointerX: number) => Point | undefined} */
+export function pointAt(track, frame, pointerX) {
+  const x = projection(frame);
+  const points = track.points ?? [];
+  const i = points.findLastIndex((point) => x(point.s) <= pointerX + 1);
+  return i >= 0 && pointerX <= x(endOf(points, i)) + 3 ? points[i] : undefined;
+}
