@@ -43,6 +43,7 @@ func newRootCommand(link *supervise.Link) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "otelgpu",
 		Short:         "GPU activity as OpenTelemetry spans and metrics",
+		Version:       describeBuild(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
@@ -55,6 +56,11 @@ func newRootCommand(link *supervise.Link) *cobra.Command {
 	}
 	root.AddCommand(newReplayCommand(), newDoctorCommand(), newCountersCommand())
 	root.AddCommand(liveCommands(link)...)
+	root.Flags().Bool("version", false, "print the version") // or cobra would also take -v
+	root.SetVersionTemplate("otelgpu {{.Version}}\n")
+	addCompletion(root)
+	root.InitDefaultHelpCmd()
+	addExamples(root)
 	return root
 }
 
