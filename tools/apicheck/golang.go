@@ -1,0 +1,173 @@
+package main
+
+import (
+	"fmt"
+	"go/importer"
+	"go/token"
+	"go/types"
+	"io"
+	"os"
+	"slices"
+	"strings"
+)
+
+// goAPI lists what the importable packages of the module in dir export, in the manner of Go's own api folder.
+func goAPI(dir string) ([]string, error) {
+	listing, err := output("go", "-C", dir, "list", "-export", "-f", "{{if and .GoFiles (ne .Name `main`)}}{{.Module.Path}}\t{{.ImportPath}}\t{{.Export}}{{end}}", "./...")
+	if err != nil {
+		return nil, err
+	}
+	w := walker{seen: map[*types.TypeName]bool{}}
+	for line := range strings.Lines(listing) {
+		fields := strings.Split(strings.TrimSpace(line), "\t")
+		if w.module = fields[0]; isInternal(fields[1]) {
+			continue
+		}
+		open := func(string) (io.ReadCloser, error) { return os.Open(fields[2]) }
+		pkg, err := importer.ForCompiler(token.NewFileSet(), "gc", open).Import(fields[1])
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range pkg.Scope().Names() {
+			if token.IsExported(name) {
+				w.object(pkg.Scope().Lookup(name))
+			}
+		}
+	}
+	return w.lines, nil
+}
+
+func isInternal(path string) bool { return strings.Contains(path+"/", "/internal/") }
+
+type walker struct {
+	module string
+	seen   map[*types.TypeName]bool
+	lines  []string
+}
+
+func (w *walker) add(words ...string) { w.lines = append(w.lines, "go "+strings.Join(words, " ")) }
+
+func (w *walker) qualify(pkg *types.Package) string {
+	return strings.TrimPrefix(pkg.Path(), w.module+"/")
+}
+
+func (w *walker) object(object types.Object) {
+	name := w.qualify(object.Pkg()) + "." + object.Name()
+	switch object := object.(type) {
+	case *types.Const:
+		w.add(name, "const", w.spell(object.Type()), "=", object.Val().ExactString())
+	case *types.Var:
+		w.add(name, "var", w.spell(object.Type()))
+	case *types.Func:
+		w.add(name, w.spell(object.Type()))
+	case *types.TypeName:
+		if object.IsAlias() {
+			w.add(name, "type =", w.spell(object.Type()))
+		} else if !w.seen[object] {
+			w.seen[object] = true
+			w.named(name, object.Type().(*types.Named))
+		}
+	}
+}
+
+func (w *walker) named(name string, t *types.Named) {
+	kind := "type" + w.parameters(t.TypeParams())
+	switch under := t.Underlying().(type) {
+	case *types.Struct:
+		w.add(name, kind, "struct")
+		w.fields(name, t, under, nil)
+	case *types.Interface:
+		// Others may implement it, so a further method changes this line, unless one is unexported.
+		if slices.ContainsFunc(slices.Collect(under.Methods()), func(m *types.Func) bool { return !m.Exported() }) {
+			w.add(name, kind, "sealed interface")
+		} else {
+			w.add(name, kind, w.spell(under))
+		}
+	default:
+		w.add(name, kind, w.spell(under))
+	}
+	if types.Comparable(t) && !types.IsInterface(t) {
+		w.add(name, "is comparable")
+	}
+	for receiver, t := range map[string]types.Type{"value": t, "pointer": types.NewPointer(t)} {
+		for method := range types.NewMethodSet(t).Methods() {
+			if method.Obj().Exported() {
+				w.add(name+"."+method.Obj().Name(), receiver, "method", w.spell(method.Type()))
+			}
+		}
+	}
+}
+
+// fields includes those that t has from the structs in it. Only its own can be in a literal.
+func (w *walker) fields(name string, t types.Type, s *types.Struct, outer []*types.Struct) {
+	kind := "field"
+	if outer != nil {
+		kind = "promoted field"
+	}
+	for field := range s.Fields() {
+		if found, _, _ := types.LookupFieldOrMethod(t, true, nil, field.Name()); field.Exported() && found == field {
+			w.add(name+"."+field.Name(), kind, w.spell(field.Type()))
+		}
+		inner := field.Type().Underlying()
+		if pointer, ok := inner.(*types.Pointer); ok {
+			inner = pointer.Elem().Underlying()
+		}
+		if inner, ok := inner.(*types.Struct); ok && field.Embedded() && !slices.Contains(outer, inner) {
+			w.fields(name, t, inner, append(outer, s))
+		}
+	}
+}
+
+// spell leaves out the names of parameters, and lists the hidden types that a caller can reach.
+func (w *walker) spell(t types.Type) string {
+	switch t := types.Unalias(t).(type) {
+	case *types.Named:
+		object := t.Origin().Obj()
+		if pkg := object.Pkg(); pkg != nil && w.qualify(pkg) != pkg.Path() && (!object.Exported() || isInternal(pkg.Path())) {
+			w.object(object)
+		}
+	case *types.Pointer:
+		return "*" + w.spell(t.Elem())
+	case *types.Slice:
+		return "[]" + w.spell(t.Elem())
+	case *types.Map:
+		return fmt.Sprintf("map[%s]%s", w.spell(t.Key()), w.spell(t.Elem()))
+	case *types.Signature:
+		text := "func" + w.parameters(t.TypeParams()) + w.tuple(t.Params(), t.Variadic())
+		if t.Results().Len() > 0 {
+			text += " " + w.tuple(t.Results(), false)
+		}
+		return text
+	case *types.Interface:
+		if t.IsMethodSet() {
+			var methods []string
+			for method := range t.Methods() {
+				methods = append(methods, method.Name()+strings.TrimPrefix(w.spell(method.Type()), "func"))
+			}
+			return "interface{" + strings.Join(methods, "; ") + "}"
+		}
+	}
+	return types.TypeString(types.Unalias(t), w.qualify)
+}
+
+func (w *walker) tuple(tuple *types.Tuple, variadic bool) string {
+	var all []string
+	for v := range tuple.Variables() {
+		all = append(all, w.spell(v.Type()))
+	}
+	if variadic {
+		all[len(all)-1] = "..." + strings.TrimPrefix(all[len(all)-1], "[]")
+	}
+	return "(" + strings.Join(all, ", ") + ")"
+}
+
+func (w *walker) parameters(list *types.TypeParamList) string {
+	var all []string
+	for p := range list.TypeParams() {
+		all = append(all, p.Obj().Name()+" "+w.spell(p.Constraint()))
+	}
+	if all == nil {
+		return ""
+	}
+	return "[" + strings.Join(all, ", ") + "]"
+}

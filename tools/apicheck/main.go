@@ -1,0 +1,68 @@
+// Apicheck compares what otelgpu promises with the last release's list of it, one promise a line.
+// A change is compatible if it only adds lines. Run it from the repository's root.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"log"
+	"os"
+	"slices"
+	"strings"
+)
+
+func main() {
+	write := flag.Bool("write", false, "record additions in the list, or start one")
+	command := flag.String("command", "bin/otelgpu", "the built command")
+	python := flag.String("python", "python3", "the interpreter")
+	flag.Parse()
+	log.SetFlags(0)
+	if flag.NArg() != 1 {
+		log.Fatal("usage: apicheck [FLAG...] LIST")
+	}
+	goLines, goErr := goAPI(".")
+	commandLines, commandErr := commandAPI(*command)
+	pythonLines, pythonErr := pythonAPI(*python, "python")
+	header, err := os.ReadFile("inject/otelgpu.h")
+	if err = errors.Join(err, goErr, commandErr, pythonErr); err == nil {
+		err = check(flag.Arg(0), slices.Concat(goLines, commandLines, pythonLines, cAPI(string(header)), metricAPI()), *write)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+// check also fails on an addition that is not in the list: each commit of main may be
+// installed, so it would be promised and not guarded.
+func check(path string, now []string, write bool) error {
+	text, err := os.ReadFile(path)
+	if err != nil && (!write || !errors.Is(err, fs.ErrNotExist)) {
+		return err
+	}
+	released := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
+	slices.Sort(released)
+	now = slices.Compact(slices.Sorted(slices.Values(now)))
+	gone, added := missing("- ", released, now), missing("+ ", now, released)
+	switch {
+	case gone != "":
+		return fmt.Errorf("%s%sThe lines of %s with a minus were released, and must hold", gone, added, path)
+	case write:
+		return os.WriteFile(path, []byte(strings.Join(now, "\n")+"\n"), 0o644)
+	case added != "":
+		return fmt.Errorf("%sThese are new, and compatible. To promise them for good, run make api and commit %s", added, path)
+	}
+	return nil
+}
+
+// missing prints the lines that a sorted list lacks.
+func missing(mark string, lines, from []string) string {
+	var text strings.Builder
+	for _, line := range lines {
+		if _, found := slices.BinarySearch(from, line); !found {
+			fmt.Fprintln(&text, mark+line)
+		}
+	}
+	return text.String()
+}
