@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [gpu, e2e]
+  build-tags: [gpu, e2e, browser, install]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, nolintlint, unconvert, unparam]
@@ -41,6 +41,8 @@ linters:
               desc: a service brings its own providers
             - pkg: google.golang.org/grpc
               desc: gRPC belongs in grpcgpu and otlp
+            - pkg: github.com/otelgpu/opentelemetry-gpu/internal/viewer
+              desc: the viewer belongs in view
     staticcheck:
       checks: [all, -ST1000, -ST1003, -QF1008] # package comments are in doc.go; overlays keep their C names
   exclusions:

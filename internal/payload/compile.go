@@ -67,7 +67,7 @@ func link(dir, name string, arguments []string) ([]byte, error) {
 	cmd := exec.Command(compiler[0], slices.Concat(compiler[1:], compileFlags, arguments, []string{"-o", name, "-ldl"})...)
 	cmd.Dir = dir
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("%w: %w; install a C compiler, or use an otelgpu from `make build`, which needs none%s",
+		return nil, fmt.Errorf("%w: %w; install a C compiler, or use an otelgpu from `make build` or `make dist`, which needs none%s",
 			errCompile, err, strings.TrimRight("\n"+string(output), "\n"))
 	}
 	return os.ReadFile(filepath.Join(dir, name))
