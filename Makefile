@@ -6,9 +6,9 @@ SYSROOT := .cache/sysroot
 BACKENDS := $(addprefix $(TOOLS)/,jaeger collector manifests prometheus)
 
 # Compiles in half the time, for code whose speed does not matter.
-HASTY := GOGC=400 GOFLAGS="$(shell $(GO) env GOFLAGS) '-gcflags=all=-N -l -dwarf=false' -ldflags=-s"
+hasty = GOGC=400 GOFLAGS="$(shell $(GO) env GOFLAGS) '-gcflags=all=-N -l -dwarf=false' -ldflags=-s $(1)"
 # The back ends run for a few minutes of tests. They share the standard library with all other builds.
-QUICK := $(HASTY)" -gcflags=std="
+QUICK := $(call hasty,-gcflags=std=)
 
 # These start no goroutine, but for test/wrapped, whose programs are built without the detector.
 NO_RACE := /(internal/(recording|extsort|tracefile.*|amdcounters/counterdefs)|tools/(apicheck|importbench)|test/wrapped)$$
@@ -98,8 +98,8 @@ lint-web: tools/web/node_modules/.package-lock.json
 
 cross:
 	CGO_ENABLED=0 $(GO) vet ./...
-	GOOS=darwin GOARCH=arm64 $(HASTY) $(GO) vet ./...
-	GOOS=windows $(HASTY) $(GO) build ./...
+	GOOS=darwin GOARCH=arm64 $(call hasty) $(GO) vet ./...
+	GOOS=windows $(call hasty) $(GO) build ./...
 
 bench:
 	$(GO) test -run '^$$' -bench . $$(grep -rl --include='*_test.go' '^func Benchmark' ./bridge ./internal ./otelgpu | xargs dirname | sort -u)
