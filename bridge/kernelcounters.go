@@ -7,6 +7,7 @@ import (
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/aging"
+	"github.com/otelgpu/opentelemetry-gpu/internal/tap"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
@@ -59,6 +60,7 @@ func (b *Bridge) count(s *activity.CounterSample) {
 		k.readings.drop(semconv.ReasonInvalid, 1)
 		return
 	}
+	b.tap.Sample(tap.Sample{CounterSample: s, Metric: c.metric, ByStart: b.config.Imported})
 	k.readings.add(c.metric, d.identity[:1], b.names.Name(s.Kernel).Short, s, b.now)
 	key := b.launchKey(s.Correlation, s.Device, s.Start)
 	if b.counted = true; key == (launchKey{}) {

@@ -136,6 +136,7 @@ func (n *Node) take(s *activity.CounterSample) {
 		n.readings.drop(n.catalog.whyNot(metric), 1)
 		return
 	}
+	tap.Of(n.sink).Sample(tap.Sample{CounterSample: s, Metric: metric})
 	n.readings.add(metric, g.identity, "", s, n.now)
 	during := interval{s.Start, s.End}.moved(n.feed.skew)
 	switch {
@@ -197,6 +198,7 @@ func (n *Node) Flush() {
 
 // Close reports the energy that is left. Close the bridges first.
 func (n *Node) Close() {
+	defer tap.Of(n.sink).Closed()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.measure(math.MaxInt64)

@@ -111,7 +111,7 @@ func (s *scope) owner() tap.Owner {
 	o := tap.Owner{Scope: s.id, Operation: s.labels.name, Inferred: s.inferred, Span: s.host.span}
 	switch span := (activity.SpanContext{TraceID: s.trace, SpanID: s.span, Sampled: s.sampled}); {
 	case s.batch != nil:
-		o.Group = s.batch.id
+		o.Group, o.Above = s.batch.id, span
 	case span.Valid():
 		o.Span = span
 	default:

@@ -5,6 +5,7 @@ package tap
 import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/kernelname"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
 // A Tap is a sink that sees all work, sampled or not. A bridge or node whose sink
@@ -16,6 +17,8 @@ type Tap interface {
 	Scope(*activity.Scope, Owner)
 	// Record is a record that is counted.
 	Record(*Record)
+	// Sample is a sample that makes sense: a node's of a device, a bridge's of a kernel.
+	Sample(Sample)
 	Log(activity.Log, Owner)
 	// Closed comes last.
 	Closed()
@@ -34,6 +37,9 @@ type Owner struct {
 	// Span is the program's. With a group it is the nearest span that the bridge
 	// makes or knows, if there is one.
 	Span activity.SpanContext
+
+	// Above is the program's span around a batch, if there is one.
+	Above activity.SpanContext
 }
 
 // A Record has the times that its span would have.
@@ -45,6 +51,15 @@ type Record struct {
 	Launched   int64 // zero if the launch is unknown
 	Thread     uint32
 	Correction int64 // how far it was moved so as not to start before its launch
+}
+
+// A Sample comes with the metric that it feeds.
+type Sample struct {
+	*activity.CounterSample
+	Metric *semconv.Metric
+
+	// ByStart says that its kernel is the one of its launch that has its start.
+	ByStart bool
 }
 
 // Of returns sink as a tap, or one that does nothing. A sink that wraps another
@@ -63,4 +78,5 @@ func (None) Batch(*activity.Batch)        {}
 func (None) Scope(*activity.Scope, Owner) {}
 func (None) Record(*Record)               {}
 func (None) Log(activity.Log, Owner)      {}
+func (None) Sample(Sample)                {}
 func (None) Closed()                      {}

@@ -89,7 +89,7 @@ type View struct {
 // A Filter says which items match: those that meet all that is set.
 type Filter struct {
 	// Search is looked for, in any case, in short and full names, and in the name
-	// and trace id of the item's request.
+	// of the item's request. From 8 digits on, it is also looked for in trace ids.
 	Search string `json:"search,omitempty"`
 
 	// Request matches its own items, and those of the batches that served it.
