@@ -7,13 +7,11 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/receiver"
 )
 
@@ -89,18 +87,11 @@ func TestARealRecordingOfActivity(t *testing.T) {
 }
 
 func TestARealRecordingWithCounters(t *testing.T) {
-	if _, err := os.Stat(realCounters); err != nil {
-		t.Skipf("no real GPU's readings and sampled counters have been through the stack: %v", err)
-	}
-	hasExact := len(readFacts(t, realCounters).instructions) > 0
-	startStack(t).checkAll(t, realCounters, func(d dashboard, p panel) bool { return hasExact || !exactPanels(d, p) })
+	startStack(t).checkAll(t, realCounters, func(d dashboard, p panel) bool { return !exactPanels(d, p) })
 }
 
-// An agent takes no exact counters, so they may need a recording of their own.
+// An agent takes no exact counters, so they have a recording of their own.
 func TestARealRecordingWithExactCounters(t *testing.T) {
-	if _, err := os.Stat(realExact); err != nil {
-		t.Skipf("no recording of a real GPU's exact counters alone has been through the stack: %v", err)
-	}
 	startStack(t).checkAll(t, realExact, exactPanels)
 }
 
@@ -111,12 +102,6 @@ func allPanels(dashboard, panel) bool { return true }
 
 func exactPanels(_ dashboard, p panel) bool {
 	return strings.Contains(p.Targets[0].Expr, "gpu_kernel_counter_") || strings.Contains(p.Targets[0].Expr, "$exact")
-}
-
-func TestOnlyThePanelsOfExactCountersNeedThem(t *testing.T) {
-	without := func(_ time.Duration, _, process *activity.Batch) { process.Counters = nil }
-	path := madeUp{name: "alone", length: 35 * time.Second, works: true, spoil: without}.write(t)
-	startStack(t).checkAll(t, path, func(d dashboard, p panel) bool { return !exactPanels(d, p) })
 }
 
 func TestAMadeUpRecordingWithCounters(t *testing.T) {

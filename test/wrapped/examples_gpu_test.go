@@ -19,6 +19,8 @@ import (
 	"testing"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/otelgpu/opentelemetry-gpu/internal/receiver"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
@@ -50,7 +52,7 @@ func load(t *testing.T, port string, rounds int) (kernels int) {
 	for client := range 32 {
 		clients.Go(func() {
 			for i := range rounds {
-				response, err := http.Get(fmt.Sprintf("http://127.0.0.1:%s/infer?size=%d&grad=%d", port, 1+client+32*(i%2), i%2))
+				response, err := http.Get(fmt.Sprintf("http://127.0.0.1:%s/infer?size=%d&grad=%d&tenant=%[3]d", port, 1+client+32*(i%2), i%2))
 				check(err)
 				var answer struct{ Result float64 }
 				check(json.Unmarshal(must(io.ReadAll(response.Body)), &answer), response.Body.Close())
@@ -69,7 +71,7 @@ func TestTheServiceGivesEachRequestItsKernels(t *testing.T) {
 		t.Run(server, func(t *testing.T) {
 			t.Parallel()
 			c := newCollector(t, "OTEL_BSP_MAX_QUEUE_SIZE=16384")
-			j := c.python("--detail=all", filepath.Join(examples, "serve.py"), "--port=0", "--server="+server)
+			j := c.python("--detail=all --metric-attributes=tenant", filepath.Join(examples, "serve.py"), "--port=0", "--server="+server)
 			launched := load(t, strings.TrimPrefix(j.line(), "listening on "), 100)
 			check(j.Process.Signal(syscall.SIGTERM))
 			j.succeed()
@@ -96,6 +98,20 @@ func TestTheServiceGivesEachRequestItsKernels(t *testing.T) {
 			}
 			atLeast999(t, right, launched)
 			t.Logf("%d were launched from another thread than their request's first", elsewhere)
+
+			// Tenant 1 has the backward passes, whose thread is not the request's.
+			took := map[any]float64{}
+			for _, s := range f.ofType(semconv.TypeSummary) {
+				if host := f.host(s); host != nil {
+					took[host.Attributes["tenant"]] += float64(s.Int(semconv.ActivityDuration)) / 1e9
+				}
+			}
+			for _, tenant := range []string{"0", "1"} {
+				paid := c.Total(semconv.MetricCostTime.Name, attribute.String("tenant", tenant))
+				if t.Logf("tenant %s paid for %.6f s of %.6f", tenant, paid, took[tenant]); !(math.Abs(paid/took[tenant]-1) < 0.01) {
+					t.Fail()
+				}
+			}
 		})
 	}
 }
