@@ -86,7 +86,7 @@ func (w *walker) named(name string, t *types.Named) {
 	default:
 		w.add(name, kind, w.spell(under))
 	}
-	if types.Comparable(t) && !types.IsInterface(t) {
+	if types.Comparable(t) && !types.IsInterface(t) && !isHandle(t) {
 		w.add(name, "is comparable")
 	}
 	for receiver, t := range map[string]types.Type{"value": t, "pointer": types.NewPointer(t)} {
@@ -96,6 +96,13 @@ func (w *walker) named(name string, t *types.Named) {
 			}
 		}
 	}
+}
+
+// isHandle reports whether only a pointer to a struct is of use, so that its fields are free to change.
+func isHandle(t *types.Named) bool {
+	s, ok := t.Underlying().(*types.Struct)
+	return ok && !slices.ContainsFunc(slices.Collect(s.Fields()), (*types.Var).Exported) &&
+		types.NewMethodSet(t).Len() == 0 && t.NumMethods() > 0
 }
 
 // fields includes those that t has from the structs in it. Only its own can be in a literal.

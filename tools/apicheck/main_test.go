@@ -41,6 +41,8 @@ type inner struct { B int }
 type hidden struct { X int }
 type Open interface { M(x int) }
 type Sealed interface { N(); seal() }
+type Handle struct { own int }
+func (*Handle) Close() {}
 func (S) V() {}
 func F(a int, b ...string) *hidden { return nil }
 func G[T any](T) {}`, func(source string) []string {
@@ -51,7 +53,7 @@ func G[T any](T) {}`, func(source string) []string {
 		}
 		return lines
 	}, []string{
-		"a int => renamed int", "x int => y int", "A int => A, Z int; z bool", "N(); => N(); O();", "const C => const D = 2\nconst C",
+		"a int => renamed int", "x int => y int", "own int => own []int", "A int => A, Z int; z bool", "N(); => N(); O();", "const C => const D = 2\nconst C",
 	}, []string{
 		"C = 1 => C = 2", "A int => A int64", "A int => A int; z []int", "B int => b int", "X int => Y int", "M(x int) => M(x int); O()",
 		"M(x int) => M(x int); seal()", "N(); => ", "(S) => (*S)", "...string => []string", "func F => func f", "T any => T comparable",
