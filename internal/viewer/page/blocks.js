@@ -3,7 +3,7 @@
 import { snap } from "./dom.js";
 import { band, lanePadding, pitch } from "./rows.js";
 import { state } from "./state.js";
-import { colourOf, ink } from "./theme.js";
+import { colourOf, ink, stripes } from "./theme.js";
 import { view, xOf } from "./viewport.js";
 
 /** @import {Block, Frame} from "./protocol.js" */
@@ -11,6 +11,7 @@ import { view, xOf } from "./viewport.js";
 
 const reach = 4; // pixels by which the pointer may miss
 const narrowestLabel = 28;
+const narrowestStriped = 4;
 
 /**
  * Maps a frame's times to the present view, which may have moved since.
@@ -35,7 +36,6 @@ export function extent(start, end) {
 function paintLabel(context, text, left, y, room) {
   const width = context.measureText(text).width;
   if (width > room) text = `${text.slice(0, Math.max(1, Math.floor((text.length * room) / width) - 2))}…`;
-  context.fillStyle = ink.onBlock;
   context.fillText(text, left, y, room);
 }
 
@@ -51,8 +51,11 @@ export function paintLane(context, row, frame) {
     const strength = frame.filtered && !block.m ? dimmed : 1;
     context.fillStyle = colourOf(block.r);
     if (block.n > 1) {
-      // Merged work is as solid as it was busy.
+      // Merged work is as solid as it was busy, and striped so as not to pass for one long item.
       context.globalAlpha = strength * (0.5 + 0.5 * Math.min(1, block.b / (block.l || 1)));
+      context.fillRect(left, top, width, height);
+      if (width < narrowestStriped) continue;
+      context.fillStyle = stripes(context);
       context.fillRect(left, top, width, height);
       continue;
     }
@@ -62,7 +65,8 @@ export function paintLane(context, row, frame) {
     context.fillRect(left, top + inset, width > 3 ? width - 1 : width, height - 2 * inset);
     const [from, to] = [Math.max(0, left), Math.min(view.width, left + width)];
     if (to - from < narrowestLabel) continue;
-    context.globalAlpha = strength < 1 ? 0.55 : 1;
+    context.globalAlpha = 1;
+    context.fillStyle = strength < 1 ? ink.muted : ink.onBlock;
     paintLabel(context, frame.names[block.t ?? 0], from + 4, top + height / 2 + 0.5, to - from - 8);
   }
   context.globalAlpha = 1;

@@ -11,9 +11,14 @@ import { swatch } from "./theme.js";
 /** @import {Details, Field, Launch, Request} from "./protocol.js" */
 /** @typedef {[key: string, value: Child]} Fact one with no value is left out */
 
+const longValue = 24; // characters that no longer fit beside their key
+
 /** @type {(className: string, list: Fact[]) => HTMLElement} */
 function facts(className, list) {
-  return el("dl", className, ...list.flatMap(([key, value]) => (value ? [el("dt", "", key), el("dd", "", value)] : [])));
+  return el("dl", className, ...list.flatMap(([key, value]) => {
+    const layout = className && typeof value === "string" && value.length > longValue ? "long" : "";
+    return value ? [el("dt", layout, key), el("dd", layout, value)] : [];
+  }));
 }
 
 /** @type {(id: string, title: string, action: Child, ...body: Child[]) => HTMLElement} */
@@ -23,9 +28,31 @@ function section(id, title, action, ...body) {
   return made;
 }
 
-/** @type {(fields?: Field[]) => Fact[]} */
+/** @param {Field} field */
+function valueOf({ value, unit }) {
+  if (!unit || !Number.isFinite(Number(value))) return value || "“”";
+  const number = count(Number(value));
+  return unit === "1" ? number : `${number} ${unit.replace("By", "B").replace(/[{}]/g, "")}`;
+}
+
+/**
+ * Puts the x, y and z of a size on one line.
+ * @type {(fields?: Field[]) => Fact[]}
+ */
 function fieldFacts(fields = []) {
-  return fields.map(({ key, value, unit }) => [key, unit && unit !== "1" ? `${value} ${unit}` : value || "“”"]);
+  /** @type {Fact[]} */
+  const list = [];
+  for (let i = 0; i < fields.length; i++) {
+    const stem = fields[i].key.slice(0, -2);
+    const three = fields.slice(i, i + 3);
+    if (["x", "y", "z"].every((axis, j) => three[j]?.key === `${stem}.${axis}`)) {
+      list.push([stem, three.map(valueOf).join("×")]);
+      i += 2;
+    } else {
+      list.push([fields[i].key, valueOf(fields[i])]);
+    }
+  }
+  return list;
 }
 
 /** @param {Launch} launch */
@@ -58,7 +85,9 @@ function itemSections(item) {
 
 /** @param {Request} request */
 function traceLink({ link, traceId, sampled }) {
-  if (!link || !/^https?:\/\//i.test(link)) return traceId && !sampled ? el("p", "muted", "Not sampled, so no back end has this trace.") : undefined;
+  if (!traceId) return undefined;
+  if (!sampled) return el("p", "muted", "Not sampled, so no back end has this trace.");
+  if (!link || !/^https?:\/\//i.test(link)) return el("p", "muted", "For a link to Jaeger or Grafana, set ", el("code", "", "OTELGPU_VIEW_TRACE_LINK"), ".");
   const made = el("a", "button primary", "Open trace ↗");
   return Object.assign(made, { href: link, title: link, target: "_blank", rel: "noopener noreferrer" });
 }

@@ -49,7 +49,7 @@ export function bytes(n) {
 
 /** @param {number} share from 0 to 1 */
 export function percent(share) {
-  return `${Number((share * 100).toFixed(1))}%`;
+  return share > 0 && share < 0.001 ? "<0.1%" : `${Number((share * 100).toFixed(1))}%`;
 }
 
 /**

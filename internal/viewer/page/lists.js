@@ -22,7 +22,7 @@ function requestRows(requests) {
     const { id, name, host, busy, queueWait } = request;
     const row = button("row", () => selectRequest(id),
       el("span", "name", swatch(id), el("span", "clipped", name)),
-      ...[host, busy, queueWait].map((time) => el("span", "number", duration(time))),
+      ...[host, busy, queueWait].map((time) => el("span", "number", time ? duration(time) : "–")),
       el("span", "bars", bar("host", host / longest)),
       el("span", "bars", bar("busy", busy / longest), bar("wait", queueWait / longest)));
     row.title = `${name}\n${clock(BigInt(request.start), 3)} in ${request.process}`;
@@ -37,8 +37,8 @@ function kernelRows(kernels) {
   return kernels.map(({ name, time, longest, id, count: calls }) => {
     const row = button("row", () => selectBy(() => ({ details: id }), reveal),
       el("span", "name", el("span", "clipped", name)),
-      ...[count(calls), duration(time), percent(time / total)].map((text) => el("span", "number", text)),
-      el("span", "bars", bar("busy", time / total)));
+      el("span", "bars", bar("busy", time / total)),
+      ...[count(calls), duration(time), percent(time / total)].map((text) => el("span", "number", text)));
     row.title = `${name}\nMean ${duration(time / calls)}. Click for the longest, ${duration(longest)}.`;
     return row;
   });
@@ -68,7 +68,7 @@ function update() {
   const noRequests = "No requests. GPU work that is launched under a span or a range is listed here.";
   list("recent", panels?.recent, requestRows, noRequests);
   list("slowest", panels?.slowest, requestRows, noRequests);
-  list("kernels", panels?.kernels, kernelRows, state.search ? "No kernel in view matches the search." : "No kernels in view.");
+  list("kernels", panels?.kernels, kernelRows, "No kernels in view.");
   list("losses", panels?.losses, lossRows, "Nothing has been dropped.");
   markSelected();
 }

@@ -14,12 +14,15 @@ export const lanePadding = 3;
 /** @type {Row[]} */
 export let rows = [];
 
+/** @type {Map<number, number>} A lane keeps the most rows that it has had, so that those below hold still. */
+let deepest = new Map();
+
 /**
  * The height of one depth of a lane.
  * @param {Lane} lane
  */
 export function pitch(lane) {
-  return lane.device ? 26 : 19;
+  return lane.device && lane.depths === 1 ? 26 : 19;
 }
 
 /** @type {(row: Row, depth?: number) => {top: number, height: number}} */
@@ -42,7 +45,7 @@ function heading(group) {
   }, el("i", "chevron"), clipped("", group.name));
   toggle.ariaExpanded = String(!collapsed);
   const offer = !collapsed && (group.moreTracks || (state.allTracks && group.tracks));
-  return el("div", "group", toggle, group.ended && el("span", "chip", "ended"), Boolean(offer) && button("link", () => {
+  return el("div", "group", toggle, state.hello?.live && group.ended && el("span", "chip", "ended"), Boolean(offer) && button("link", () => {
     state.allTracks = !state.allTracks;
     emit("view");
   }, group.moreTracks ? plural(group.moreTracks, "more counter") : "Fewer counters"));
@@ -50,9 +53,10 @@ function heading(group) {
 
 /** @param {Row} row */
 function label({ group, lane, track, height }) {
+  const [, device, name] = /^(GPU \d+ )?(.*)$/s.exec((lane ?? track)?.name ?? "") ?? [];
   let made;
-  if (lane) made = el("div", "lane", el("span", lane.device ? "tag device" : "tag", lane.device ? "GPU" : "CPU"), clipped("", lane.name));
-  else if (track) made = el("div", "track", clipped("", track.name));
+  if (lane && !lane.device) made = el("div", "lane", el("span", "tag", "CPU"), clipped("", lane.name));
+  else if (lane || track) made = el("div", lane ? "lane" : "track", device && el("span", "tag device", device), clipped("", name));
   else made = heading(group);
   made.style.height = `${height}px`;
   return made;
@@ -67,9 +71,13 @@ function layOut() {
   };
   for (const group of state.frame?.groups ?? []) {
     add({ group, height: groupHeight });
-    for (const lane of group.lanes ?? []) add({ group, lane, height: lane.depths * pitch(lane) + 2 * lanePadding });
+    for (const lane of group.lanes ?? []) {
+      lane.depths = Math.max(lane.depths, deepest.get(lane.id) ?? 1);
+      add({ group, lane, height: lane.depths * pitch(lane) + 2 * lanePadding });
+    }
     for (const track of group.tracks ?? []) add({ group, track, height: trackHeight });
   }
+  deepest = new Map(rows.flatMap(({ lane }) => (lane ? [[lane.id, lane.depths]] : [])));
   const shape = rows.map(({ group, lane, track, height }) => [
     height, (lane ?? track)?.name ?? [group.id, group.name, group.ended, group.moreTracks, state.collapsed.has(group.id)],
   ]);

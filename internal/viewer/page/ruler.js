@@ -7,7 +7,7 @@ import { ink } from "./theme.js";
 import { end, view, xOf } from "./viewport.js";
 
 const height = 26;
-const tickSpacing = 110;
+const tickSpacing = 90;
 const minutes = [15e9, 30e9, 60e9, 120e9, 300e9, 600e9, 1800e9, 3600e9];
 
 /** The round number of nanoseconds between ticks. */
@@ -34,13 +34,14 @@ export function paintRuler() {
   }
   const step = tickStep();
   const unit = [1, 1e3, 1e6].find((u) => view.span <= 1000 * u);
-  const base = view.from - (view.from % BigInt(1000 * (unit ?? 1)));
+  const from = view.from < 0n ? 0n : view.from; // a file's clock may start at zero
+  const base = from - (from % BigInt(1000 * (unit ?? 1)));
   const digitsOf = (/** @type {number} */ whole) => Math.max(0, Math.round(Math.log10(whole)) - Math.floor(Math.log10(step)));
   setText(byId("base"), unit ? clock(base, 6 - Math.round(Math.log10(unit))) : new Date(Number(base / 1_000_000n)).toLocaleDateString("sv"));
 
   const ticks = [];
   context.font = `11px ${ink.font}`;
-  for (let time = view.from - (view.from % BigInt(step)); time <= end(); time += BigInt(step)) {
+  for (let time = from - (from % BigInt(step)); time <= end(); time += BigInt(step)) {
     const x = snap(xOf(time));
     if (x < 0) continue;
     ticks.push(x);

@@ -17,6 +17,7 @@ let scrollDue = false;
 function select(item, request) {
   Object.assign(state, { item, request });
   emit("selection");
+  scrollDue = true;
   if (item || request) pause();
   else emit("view");
 }
@@ -68,9 +69,7 @@ function scrollToItem() {
  * @param {Details} item
  */
 export function reveal(item) {
-  scrollDue = true;
   if (state.collapsed.delete(item.group)) emit("view");
-  scrollToItem();
   const [left, width] = [xOf(BigInt(item.start)), (item.length * view.width) / view.span];
   if (width < 3 && item.length) show(BigInt(item.start), item.length, 0.05);
   else if (left + width < 8 || left > view.width - 8) show(BigInt(item.start), item.length || 1, Math.min(0.9, (item.length || 1) / view.span));
@@ -98,8 +97,7 @@ export function zoomToLaunch() {
 export function stepAlong(direction) {
   selectBy(() => {
     const { item } = state;
-    const depth = rowOfLane(item?.lane)?.lane?.device ? undefined : (item?.depth ?? 0);
-    return item && { step: { item: item.id, lane: item.lane, depth, direction } };
+    return item && { step: { item: item.id, lane: item.lane, depth: item.depth ?? 0, direction } };
   }, reveal);
 }
 
@@ -111,13 +109,13 @@ export function stepAlong(direction) {
 export function stepAcross(direction) {
   selectBy(() => {
     const { item } = state;
-    const places = rows.flatMap(({ lane }) => Array.from({ length: lane?.depths ?? 0 }, (_, depth) => ({ lane, depth })));
+    const places = rows.flatMap(({ lane }) => Array.from({ length: lane?.device ? 1 : (lane?.depths ?? 0) }, (_, depth) => ({ lane, depth })));
     if (direction < 0) places.reverse();
     const here = places.findIndex(({ lane, depth }) => lane?.id === item?.lane && depth === (item?.depth ?? 0));
     const next = places.slice(here + 1).find(({ lane, depth }) => lane?.blocks?.some((block) => (block.d ?? 0) === depth));
     const x = item ? xOf(BigInt(item.start) + BigInt(Math.floor(item.length / 2))) : view.width / 2;
     const at = String(timeAt(Math.max(0, Math.min(view.width, x))));
-    return next && { step: { at, direction: 0, lane: next.lane?.id, depth: next.lane?.device ? undefined : next.depth } };
+    return next && { step: { at, direction: 0, lane: next.lane?.id, depth: next.depth } };
   }, reveal);
 }
 

@@ -10,6 +10,7 @@ function tabsBeside(tab) {
 
 /** @param {string} id */
 export function openTab(id) {
+  byId(id).closest("#dock")?.classList.remove("unused"); // it leaves the room to the lanes until it is needed
   for (const tab of /** @type {HTMLElement[]} */ (tabsBeside(byId(id)))) {
     const open = tab.id === id;
     tab.ariaSelected = String(open);

@@ -8,12 +8,14 @@ const hues = 10;
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
 const root = document.documentElement;
 
-export const ink = { text: "", muted: "", line: "", grid: "", accent: "", onBlock: "", panel: "", track: "", off: "", font: "" };
+export const ink = { text: "", muted: "", line: "", grid: "", onBlock: "", panel: "", track: "", off: "", font: "" };
 
 /** @type {string[]} */
 let fills = [];
 /** @type {string | null} */
 let chosen = null;
+/** @type {CanvasPattern | undefined} */
+let pattern;
 
 /** @param {number | undefined} request */
 function hueOf(request) {
@@ -30,6 +32,20 @@ export function swatch(request) {
   const made = el("i", "swatch");
   made.style.background = `var(--hue-${hueOf(request)})`;
   return made;
+}
+
+/**
+ * Slanted stripes, to be painted over a colour.
+ * @param {CanvasRenderingContext2D} context
+ */
+export function stripes(context) {
+  if (pattern) return pattern;
+  const size = 6;
+  const tile = Object.assign(document.createElement("canvas"), { width: size, height: size });
+  const pen = /** @type {CanvasRenderingContext2D} */ (tile.getContext("2d"));
+  pen.fillStyle = "#0000002b";
+  for (let i = 0; i < 2 * size; i++) pen.fillRect((i + Math.floor(i / size)) % size, size - 1 - (i % size), 1, 1);
+  return (pattern = /** @type {CanvasPattern} */ (context.createPattern(tile, "repeat")));
 }
 
 function apply() {

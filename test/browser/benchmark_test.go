@@ -1,0 +1,94 @@
+//go:build browser
+
+package browser
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/chromedp"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+)
+
+// million writes 5,000 requests of 200 kernels each, on 8 threads with a stream each.
+func million(write func(*activity.Batch)) {
+	const requests, kernels, streams, pitch = 5000, 200, 8, 10_000
+	var b activity.Batch
+	for id := uint64(1); id <= requests; id++ {
+		b.Reset()
+		start, thread := epoch+int64(id)*kernels*pitch*5/4/streams, uint32(1+id%streams)
+		b.Time = start + kernels*pitch + 1e5
+		span := activity.SpanContext{Sampled: true}
+		binary.BigEndian.PutUint64(span.TraceID[:], id)
+		binary.BigEndian.PutUint64(span.SpanID[:], id)
+		b.Scopes = append(b.Scopes, activity.Scope{ID: id, Span: span, Start: start, Thread: thread, Operation: "POST /infer"})
+		b.ScopeEnds = append(b.ScopeEnds, activity.ScopeEnd{ID: id, Time: b.Time})
+		for k := range int64(kernels) {
+			correlation, launched := id*kernels+uint64(k), start+k*pitch
+			b.Launches = append(b.Launches, activity.Launch{Correlation: correlation, Scope: id, Thread: thread, Time: launched})
+			b.Records = append(b.Records, activity.Record{
+				Kind: activity.Kernel, Name: fmt.Sprint("kernel_", k%50), Stream: uint64(thread), Correlation: correlation,
+				Start: launched + 5000, End: launched + 5800 + k%10*900,
+			})
+		}
+		write(&b)
+	}
+}
+
+// stopwatch runs before the page does. Its promise gives the milliseconds from the
+// last turn of the wheel, or else from the navigation, until the browser has
+// rendered a picture of the server's answer to that view.
+const stopwatch = `{
+	let began = 0, finish;
+	window.arm = () => { window.picture = new Promise(resolve => finish = resolve); };
+	arm();
+	addEventListener("wheel", event => began = event.timeStamp, {capture: true});
+	new MutationObserver(changes => {
+		if (!changes.some(c => c.oldValue === "true") || changes[0].target.ariaBusy !== "false") return;
+		// This is inside an animation frame, so the message comes after its rendering.
+		const after = new MessageChannel(), resolve = finish;
+		after.port1.onmessage = () => resolve(performance.now() - began);
+		after.port2.postMessage(0);
+	}).observe(document, {subtree: true, attributeFilter: ["aria-busy"], attributeOldValue: true});
+}`
+
+// BenchmarkMillion times the page against `otelgpu view` with 1,000,000 made-up
+// activities in its window. Use -benchtime 5x.
+func BenchmarkMillion(b *testing.B) {
+	address, _ := serve(b, record(b, million))
+	times := map[string][]float64{}
+	for b.Loop() {
+		p := newTab(b)
+		_, err := chromedp.Call(p.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: stopwatch})
+		check(b, err)
+		p.visit(address)
+		times["first"] = append(times["first"], eval[float64](p, `() => picture`))
+		p.sees("#holding", "1,000,000 activities")
+		p.sees("#kernels", "kernel_")
+
+		plot := p.box("#plot", "")
+		turn := func(what string, dx, dy float64) {
+			eval[chromedp.Void](p, `() => arm()`)
+			p.wheel(plot.X+plot.Width/2, plot.Y+plot.Height/2, dx, dy)
+			times[what] = append(times[what], eval[float64](p, `() => picture`))
+		}
+		// From all of it in view down to single kernels and back, with a pan at each scale.
+		for _, direction := range []float64{-1, 1} {
+			for range 14 {
+				turn("pan", 40*direction, 0)
+				turn("zoom", 0, 240*direction)
+			}
+		}
+		p.do(chromedp.Navigate("about:blank"))
+	}
+	b.ReportMetric(0, "ns/op")
+	for what, list := range times {
+		slices.Sort(list)
+		b.ReportMetric(list[len(list)/2], what+"-median-ms")
+		b.ReportMetric(list[len(list)-1], what+"-worst-ms")
+	}
+}

@@ -1,0 +1,175 @@
+//go:build browser
+
+package browser
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp/kb"
+	metricnoop "go.opentelemetry.io/otel/metric/noop"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/otelgpu/opentelemetry-gpu/otelgpu"
+	"github.com/otelgpu/opentelemetry-gpu/otelgpu/cupti"
+	"github.com/otelgpu/opentelemetry-gpu/otelgpu/view"
+)
+
+// A service has the viewer mounted under a prefix, and a test source for a GPU.
+type service struct {
+	address string
+	source  *cupti.TestSource
+	request func(name, kernel string)
+}
+
+func startService(t *testing.T, options ...view.Option) service {
+	t.Helper()
+	page, err := view.New(append(options, view.WithInterval(50*time.Millisecond))...)
+	check(t, err)
+	source, provider := cupti.NewTestSource(), sdktrace.NewTracerProvider()
+	gpu, err := otelgpu.Start(t.Context(), page.Attach(), otelgpu.WithSource(source), otelgpu.WithDeviceMetrics(false),
+		otelgpu.WithTracerProvider(provider), otelgpu.WithMeterProvider(metricnoop.NewMeterProvider()))
+	check(t, err)
+	t.Cleanup(func() { check(t, gpu.Shutdown(context.Background())) })
+	mux := http.NewServeMux()
+	mux.Handle("/debug/gpu/", page)
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	return service{server.URL + "/debug/gpu/", source, func(name, kernel string) {
+		ctx, span := provider.Tracer("test").Start(t.Context(), name)
+		defer span.End()
+		check(t, gpu.Do(ctx, func(context.Context) error {
+			source.Launch(&cupti.Kernel{Name: kernel, Work: cupti.Work{Stream: 7, End: 800}})
+			return nil
+		}, otelgpu.WithOperation(name)))
+	}}
+}
+
+func TestLiveWorkArrives(t *testing.T) {
+	s := startService(t)
+	p := open(t, s.address)
+	p.sees("#state", "Live")
+	p.sees("#empty", "Waiting for")
+
+	s.request("GET /first", "first_kernel")
+	p.sees("#recent", "GET /first")
+	p.sees("#labels", "stream 7")
+	_, end := p.view()
+	p.until("the view to follow", func() bool { _, to := p.view(); return to > end })
+
+	p.keys(" ")
+	p.sees("#state", "Paused")
+	from, to := p.view()
+	s.request("GET /second", "second_kernel")
+	p.sees("#recent", "GET /second")
+	p.sees("#holding", "2 activities")
+	if f, e := p.view(); f != from || e != to {
+		t.Errorf("a paused view moved by %d ns", f-from)
+	}
+
+	p.keys("/second_kernel" + kb.Enter)
+	p.sees("#chosen", "second_kernel")
+	if got := p.fact("#item", "Duration"); got != "800 ns" {
+		t.Errorf("the kernel took %q", got)
+	}
+	p.click("#follow")
+	p.sees("#state", "Live")
+	p.until("the view to follow again", func() bool { _, e := p.view(); return e > to })
+}
+
+func TestCaptureButtonsAndConsole(t *testing.T) {
+	s := startService(t, view.WithConsole(func(_ context.Context, line string) (string, error) {
+		if line == "fail" {
+			return "", errors.New("no such command " + markup)
+		}
+		return strings.ToUpper(line), nil
+	}))
+	p := open(t, s.address)
+	s.request("GET /before", "kernel")
+	p.sees("#holding", "1 activity")
+
+	p.click("#capture-off")
+	p.sees("#capture [aria-pressed=true]", "Off")
+	if s.source.Capturing() {
+		t.Error("capture is still on")
+	}
+	p.click("#capture-on")
+	p.sees("#capture [aria-pressed=true]", "On")
+	s.request("GET /after", "kernel")
+	p.sees("#holding", "2 activities")
+
+	p.keys("cbatch size 8" + kb.Enter)
+	p.sees("#log .reply", "BATCH SIZE 8")
+	p.keys("fail" + kb.Enter)
+	p.sees("#log .failure", "no such command "+markup)
+	p.keys(kb.ArrowUp + kb.ArrowUp)
+	if got := eval[string](p, `() => $("#console").value`); got != "batch size 8" {
+		t.Errorf("the line before last is %q", got)
+	}
+	p.hasNoMarkup()
+}
+
+func TestReconnects(t *testing.T) {
+	// The page's address stays the test's own while the command is away.
+	var backend atomic.Pointer[url.URL]
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		to := backend.Load()
+		if to == nil {
+			http.Error(w, "away", http.StatusServiceUnavailable)
+			return
+		}
+		(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(to)
+			r.Out.Host = r.In.Host
+		}}).ServeHTTP(w, r)
+	}))
+	t.Cleanup(proxy.Close)
+	start := func(file string) (stop func()) {
+		address, kill := serve(t, file)
+		to, err := url.Parse(address)
+		check(t, err)
+		backend.Store(to)
+		return func() {
+			backend.Store(nil)
+			kill()
+		}
+	}
+
+	stop := start(example)
+	p := open(t, proxy.URL)
+	p.mu.Lock()
+	p.outage = true
+	p.mu.Unlock()
+	p.keys("/matvec" + kb.Enter + kb.Escape)
+	p.sees("#chosen", "matvec")
+	from, to := p.view()
+
+	stop()
+	p.sees("#state", "Disconnected")
+	p.sees("#banner", "reconnects by itself")
+	p.sees("#labels", "stream")
+
+	stop = start(example)
+	p.sees("#state", "File")
+	p.gone("#banner")
+	if f, e := p.view(); f != from || e != to {
+		t.Errorf("the view moved by %d ns", f-from)
+	}
+	p.keys("n")
+	p.sees("#chosen", "matvec")
+
+	// Nothing is left of a server that had other data.
+	stop()
+	start(hostileRecording(t))
+	p.sees("#labels", markup)
+	p.sees("#kernels", markup)
+	p.gone("#chosen")
+}

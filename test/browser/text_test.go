@@ -1,0 +1,129 @@
+//go:build browser
+
+package browser
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+)
+
+const (
+	markup = `<img src=x onerror=document.body.hidden=true>`
+	epoch  = int64(1_700_000_000e9)
+)
+
+// hostileRecording has markup wherever a program chooses the text.
+func hostileRecording(t testing.TB) string {
+	return record(t, func(write func(*activity.Batch)) {
+		write(&activity.Batch{
+			Time:     epoch + 1e6,
+			Resource: []activity.Attribute{{Key: "service.name", Value: "process " + markup}},
+			Devices:  []activity.Device{{ID: "test-0", Model: "model " + markup}},
+			Threads:  []activity.Thread{{ID: 1, Name: "thread " + markup}},
+			Scopes: []activity.Scope{{
+				ID: 1, Start: epoch, Thread: 1, Kind: activity.ScopeRange, Name: "range " + markup, Operation: "request " + markup,
+				Span: activity.SpanContext{TraceID: [16]byte{1}, SpanID: [8]byte{1}, Sampled: true},
+			}},
+			ScopeEnds: []activity.ScopeEnd{{ID: 1, Time: epoch + 1e6}},
+			Launches:  []activity.Launch{{Correlation: 1, Scope: 1, Thread: 1, Time: epoch + 1e5}},
+			Records:   []activity.Record{{Kind: activity.Kernel, Name: markup, Stream: 7, Correlation: 1, Start: epoch + 2e5, End: epoch + 8e5}},
+			Logs:      []activity.Log{{Scope: 1, Thread: 1, Time: epoch + 1e5, Text: "log " + markup}},
+			Lost:      []activity.Count{{Reason: "ring_full", N: 1234}},
+		})
+	})
+}
+
+func (p *tab) hasNoMarkup() {
+	p.Helper()
+	if n := eval[int](p, `() => $$("img, [onerror]").length`); n != 0 {
+		p.Errorf("text became %d elements", n)
+	}
+}
+
+func TestNamesStayText(t *testing.T) {
+	address, _ := serve(t, hostileRecording(t))
+	p := open(t, address)
+	p.sees("#labels", "process "+markup)
+	p.sees("#labels", "thread "+markup)
+	p.sees("#kernels", markup)
+	p.sees("#recent", markup)
+
+	x, y := p.at("stream 7", epoch+5e5)
+	p.hover(x, y)
+	p.sees("#tooltip", markup)
+	p.do(chromedp.MouseClickXY(x, y))
+	p.sees("#chosen", markup)
+	p.sees("#attributes", "model "+markup)
+	p.sees("#launch", "range "+markup)
+	p.hasNoMarkup()
+
+	p.click("#tab-log")
+	p.sees("#log", "log "+markup)
+	p.sees("#dropped-count", "1,234")
+	p.click("#tab-losses")
+	p.sees("#losses", "ring_full")
+	p.hasNoMarkup()
+}
+
+func TestManyLanesScrollAndFold(t *testing.T) {
+	const streams = 100
+	address, _ := serve(t, record(t, func(write func(*activity.Batch)) {
+		b := &activity.Batch{Time: epoch + 1e6}
+		for i := range uint64(streams) {
+			b.Records = append(b.Records, activity.Record{Kind: activity.Kernel, Name: fmt.Sprintf("kernel_%03d", i), Stream: i, Start: epoch, End: epoch + 1e6})
+		}
+		write(b)
+	}))
+	p := open(t, address)
+	p.keys(strings.Repeat(kb.PageDown, 10))
+	x, y := p.at(fmt.Sprint("stream ", streams-1), epoch+5e5)
+	p.do(chromedp.MouseClickXY(x, y))
+	p.sees("#chosen", "kernel_099")
+
+	// A match is brought into sight even from a group that is folded.
+	p.keys(strings.Repeat(kb.PageUp, 10))
+	p.click(".fold")
+	p.gone(".lane")
+	p.keys("/kernel_050" + kb.Enter)
+	p.sees("#chosen", "kernel_050")
+	p.until("its lane to be in sight", func() bool {
+		lanes, lane := p.box("#lanes", ""), p.box(".lane", "stream 50")
+		return lane.Y >= lanes.Y && lane.Y+lane.Height <= lanes.Y+lanes.Height
+	})
+}
+
+func TestThemesAndDensity(t *testing.T) {
+	address, _ := serve(t, example)
+	p := newTab(t)
+	system := func(scheme string) {
+		_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+		})
+		check(t, err)
+	}
+	dark := func() bool {
+		return eval[bool](p, `() => getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128`)
+	}
+	system("dark")
+	p.do(chromedp.EmulateViewport(1100, 700, chromedp.EmulateScale(2)))
+	p.visit(address)
+	if ratio := eval[float64](p, `() => $("#plot").width / $("#plot").clientWidth`); ratio != 2 {
+		t.Errorf("the canvas has %v pixels to a CSS pixel", ratio)
+	}
+	p.until("the system's dark theme", dark)
+	system("light")
+	p.until("the system's light theme", func() bool { return !dark() })
+	p.click("#theme")
+	p.until("the chosen theme", dark)
+	p.visit(address)
+	if !dark() {
+		t.Error("the choice of theme was forgotten")
+	}
+}
