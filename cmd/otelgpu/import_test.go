@@ -122,7 +122,9 @@ func TestAFolderIsOneRunOfWhateverItHolds(t *testing.T) {
 	write(t, folder, "node/1_kernel_trace.csv", kernelTable)
 	write(t, folder, "notes.txt", "run 7")
 	write(t, folder, "config.json", `{"lr": 0.1,}`)
-	store, stderr := replayed(t, folder, first, example, filepath.Dir(example), "--now")
+	recorded, _ := os.ReadFile(example)
+	copied := write(t, t.TempDir(), "run.otelgpu", string(recorded))
+	store, stderr := replayed(t, folder, first, copied, filepath.Dir(copied), "--now")
 	instances := map[any]bool{}
 	for _, span := range named(store, "gemm") {
 		instances[span.Resource["service.instance.id"]] = true

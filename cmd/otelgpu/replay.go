@@ -16,11 +16,11 @@ import (
 )
 
 type replayFlags struct {
-	bridge      bridge.Config
-	output      string
-	report, now bool
-	view        viewFlags
-	onlyView    bool // export nothing, whatever the variables say
+	bridge           bridge.Config
+	output, perfetto string
+	report, now      bool
+	view             viewFlags
+	onlyView         bool // export nothing, whatever the variables say
 }
 
 func newReplayCommand() *cobra.Command {
@@ -30,6 +30,7 @@ func newReplayCommand() *cobra.Command {
 	flags.StringVar(&f.output, "output", "", outputUsage)
 	flags.BoolVar(&f.report, "report", false, "print a table of operations and their top kernels")
 	flags.BoolVar(&f.now, "now", false, "move the run so that it ends now, with fresh trace and span ids")
+	flags.StringVar(&f.perfetto, "perfetto", "", "also write all of the work to `FILE` as a trace for Perfetto; - for standard output, and .gz to compress")
 	f.view.define(flags)
 	cmd := &cobra.Command{
 		Use:   "replay FILE...",
@@ -44,6 +45,7 @@ localhost:4317. With --report, --view or --perfetto, and neither an endpoint nor
 
 Each flag is also a variable: --max-series is OTELGPU_MAX_SERIES.`,
 		Example: `  otelgpu replay run.otelgpu --report
+  otelgpu replay run.otelgpu --perfetto run.json
   otelgpu replay trace.json.gz --now
   otelgpu replay rocprof-out/ --now --detail all --output run.jsonl`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
@@ -72,7 +74,7 @@ func runReplay(cmd *cobra.Command, paths []string, f replayFlags) error {
 	return replayFiles(cmd, paths, f, options)
 }
 
-func replayFiles(cmd *cobra.Command, paths []string, f replayFlags, options replay.Options) error {
+func replayFiles(cmd *cobra.Command, paths []string, f replayFlags, options replay.Options) (err error) {
 	ctx := cmd.Context()
 	// Nothing is written or sent until all of the input has been looked at.
 	in, err := replay.Open(ctx, paths, cmd.InOrStdin(), options)
@@ -90,6 +92,14 @@ func replayFiles(cmd *cobra.Command, paths []string, f replayFlags, options repl
 	}
 	if f.report {
 		options.Report = &report.Report{}
+	}
+	var trace *perfettoFile
+	if f.perfetto != "" {
+		if trace, err = openPerfetto(cmd, f, in); err != nil {
+			return err
+		}
+		defer trace.discard()
+		options.Watchers = append(options.Watchers, trace.Feed)
 	}
 	out := noOutput(cmd)
 	if !f.onlyView {
@@ -112,6 +122,12 @@ func replayFiles(cmd *cobra.Command, paths []string, f replayFlags, options repl
 	}
 	if err = errors.Join(err, out.close()); exporting && out.name != "" {
 		fmt.Fprintf(cmd.ErrOrStderr(), "otelgpu: %d spans went to %s\n", spans, out.name)
+	}
+	if trace != nil && ctx.Err() == nil {
+		err = errors.Join(err, trace.write(cmd.ErrOrStderr()))
+	}
+	if f.perfetto == "-" {
+		out.terminal = cmd.ErrOrStderr()
 	}
 	if f.report && ctx.Err() == nil {
 		err = errors.Join(err, options.Report.Print(out.terminal))

@@ -49,10 +49,16 @@ func replayAndView(cmd *cobra.Command, paths []string, f replayFlags, options re
 		return err
 	}
 	options.Watchers = append(options.Watchers, p.window.Feed)
-	if err = replayFiles(cmd, paths, f, options); err != nil && (cmd.Context().Err() != nil || p.empty()) {
+	err = replayFiles(cmd, paths, f, options)
+	status := p.window.Status()
+	if err != nil && (cmd.Context().Err() != nil || status.Activities == 0) {
 		return errors.Join(err, p.Close())
 	} else if err != nil {
 		options.Warn(err)
+	}
+	if status.Evicted > 0 {
+		options.Warn(fmt.Errorf("the input is larger than the viewer's memory of %d bytes, so it shows only the last %d of %d activities; "+
+			"raise --view-memory, or use `otelgpu replay --perfetto`, which has no limit", status.Limit, status.Activities, status.Activities+status.Evicted))
 	}
 	p.announce(cmd.ErrOrStderr())
 	fmt.Fprintln(cmd.ErrOrStderr(), "otelgpu: Ctrl-C ends it")

@@ -52,7 +52,7 @@ func (f *viewFlags) open(cmd *cobra.Command, live bool, config viewer.Config) (p
 		return nil, err
 	}
 	if p.url, err = p.Listen(f.address); err != nil {
-		return nil, fmt.Errorf("the viewer: %w (see --view-address and --view-token)", err)
+		return nil, fmt.Errorf("%w (see --view-address and --view-token)", err)
 	}
 	return p, nil
 }
@@ -64,11 +64,4 @@ func (p *page) announce(to io.Writer) {
 		url = bare + "?token=TOKEN"
 	}
 	fmt.Fprintln(to, "otelgpu: the viewer is at", url)
-}
-
-func (p *page) empty() bool {
-	for range p.window.Snapshot().Processes(0, 0) {
-		return false
-	}
-	return true
 }

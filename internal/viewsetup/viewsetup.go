@@ -4,11 +4,11 @@ package viewsetup
 
 import (
 	"flag"
-	"fmt"
 	"io"
 	"os"
 	"time"
 
+	"github.com/otelgpu/opentelemetry-gpu/internal/perfetto"
 	"github.com/otelgpu/opentelemetry-gpu/internal/timeline"
 	"github.com/otelgpu/opentelemetry-gpu/internal/viewer"
 )
@@ -34,14 +34,12 @@ func (s *Settings) Define(flags *flag.FlagSet) {
 func (s Settings) Open(live bool, config viewer.Config) (*timeline.Window, *viewer.Viewer, error) {
 	window, err := timeline.New(timeline.Config{Memory: s.Memory, Live: live})
 	if err != nil {
-		return nil, nil, fmt.Errorf("the viewer: %w", err)
+		return nil, nil, err
 	}
 	config.Token, config.TraceLink, config.Interval, config.Messages = s.Token, s.TraceLink, s.Interval, s.Messages
+	config.Export = perfetto.Export
 	page, err := viewer.New(window, config)
-	if err != nil {
-		return nil, nil, fmt.Errorf("the viewer: %w", err)
-	}
-	return window, page, nil
+	return window, page, err
 }
 
 // IsTerminal reports whether a person may be reading w.

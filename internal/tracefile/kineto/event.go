@@ -24,6 +24,7 @@ const (
 	kernel
 	memcpy
 	memset
+	wholeGraph
 )
 
 func (c category) work() bool { return c >= kernel }
@@ -34,7 +35,7 @@ var categories = map[string]category{
 	"cuda_runtime": call, "cuda_driver": call, "runtime": call, "driver": call, "hip_runtime": call,
 	"xpu_runtime": call, "xpu_driver": call, "privateuse1_runtime": call, "privateuse1_driver": call,
 	"cuda_profiler_range": counterRange, "kernel": kernel, "gpu_kernel": kernel,
-	"gpu_memcpy": memcpy, "memcpy": memcpy, "gpu_memset": memset, "memset": memset,
+	"gpu_memcpy": memcpy, "memcpy": memcpy, "gpu_memset": memset, "memset": memset, "gpu_graph": wholeGraph,
 }
 
 func categoryOf(name []byte) category {
@@ -86,6 +87,7 @@ type args struct {
 	grid, block [3]uint32
 	label       string // of a process or a thread
 	values      []value
+	ownArgs
 }
 
 // A value is that of a counter.
@@ -198,6 +200,8 @@ func (t *trace) arguments(e *event) {
 			if t.Kind() == '"' {
 				e.label = clip.Text(t.Text(), maxLabel)
 			}
+		case bytes.HasPrefix(name, []byte("otelgpu ")):
+			t.ownArgument(t.intern(name), &e.ownArgs)
 		case bytes.Contains(name, []byte("__")):
 			t.value(e, t.intern(name[:min(len(name), maxText)]))
 		}

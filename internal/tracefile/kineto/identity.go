@@ -111,6 +111,9 @@ func (id *identity) device(index uint32) activity.Device {
 
 // describe tells the sink, once the whole file has been seen.
 func (t *trace) describe() (err error) {
+	if t.own != nil {
+		return t.describeOwn()
+	}
 	for index := range t.used {
 		err = cmp.Or(err, t.sink.Device(t.process, t.device(index)))
 	}

@@ -1,4 +1,5 @@
-// Package kineto reads the traces of PyTorch's profiler, from either vendor.
+// Package kineto reads the traces of PyTorch's profiler, from either vendor, and
+// our own exports for Perfetto, which are in the same format.
 package kineto
 
 import (
@@ -14,7 +15,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
-type reader struct{ files tracefile.Process }
+type reader struct{ processes tracefile.Process }
 
 // New returns a reader that takes each file for one process. A pid would not do:
 // ranks in containers share theirs, and each file counts its correlations anew.
@@ -31,9 +32,12 @@ func (*reader) Finish(tracefile.Sink) error { return nil }
 // A trace is the state of one file.
 type trace struct {
 	*tracefile.JSON
+	reader  *reader
 	sink    tracefile.Sink
 	process tracefile.Process
 	known   bool // something has shown that it is a trace
+	base    int64
+	own     map[uint64]tracefile.Process // by pid, in one of our own exports
 
 	event    event
 	texts    map[string]string
@@ -46,9 +50,9 @@ type trace struct {
 }
 
 func (r *reader) Read(file tracefile.File, sink tracefile.Sink) error {
-	r.files++
+	r.processes++
 	t := &trace{
-		JSON: tracefile.NewJSON(file), sink: sink, process: r.files,
+		JSON: tracefile.NewJSON(file), reader: r, sink: sink, process: r.processes,
 		texts: map[string]string{}, begun: map[track][]event{}, counters: map[string]bool{}, identity: newIdentity(),
 	}
 	open := false // Chrome's format lets a bare array stop after any event
@@ -61,7 +65,7 @@ func (r *reader) Read(file tracefile.File, sink tracefile.Sink) error {
 		t.Skip()
 		t.Fail(errors.New("more follows the end of the trace; give each trace as a file of its own"))
 	}
-	if t.merged {
+	if t.merged && t.own == nil {
 		sink.Warn(fmt.Errorf("%s has the calls of several processes, whose work may get the wrong parents; give each rank's own file", file.Path))
 	}
 	if !t.known {
@@ -82,8 +86,8 @@ func (t *trace) document() {
 			t.known = true
 			t.deviceProperties()
 		case "baseTimeNanoseconds":
-			if base := t.Decimal(0); t.Err() == nil {
-				t.Fail(t.sink.Base(t.process, base))
+			if t.base = t.Decimal(0); t.Err() == nil {
+				t.Fail(t.sink.Base(t.process, t.base))
 			}
 		case "host_name":
 			t.resource("host.name", t.Text())
@@ -151,6 +155,13 @@ func (t *trace) intern(name []byte) string {
 const maxOpen = 1 << 12
 
 func (t *trace) take(e *event) error {
+	if e.phase == 'M' && string(e.name) == ownProcess {
+		return t.beginOwn(e)
+	} else if t.own != nil {
+		if err := t.enterOwn(e); err != nil {
+			return err
+		}
+	}
 	t.last = max(t.last, e.start)
 	switch e.phase {
 	case 'X':

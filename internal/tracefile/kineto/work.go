@@ -1,6 +1,7 @@
 package kineto
 
 import (
+	"cmp"
 	"math"
 	"strings"
 
@@ -48,8 +49,10 @@ func (t *trace) work(e *event, name string, end int64) error {
 		r.Kind, r.Bytes, r.Direction = activity.Memcpy, e.number[size], direction(name)
 	case memset:
 		r.Kind, r.Bytes = activity.Memset, e.number[size]
+	case wholeGraph:
+		r.Kind = activity.Graph
 	default:
-		r.Kind, r.Name, r.Grid, r.Block = activity.Kernel, name, e.grid, e.block
+		r.Kind, r.Name, r.Grid, r.Block = activity.Kernel, cmp.Or(e.symbol, name), e.grid, e.block
 		r.Registers, r.SharedMemory = uint32(min(e.number[registers], math.MaxUint32)), uint32(min(e.number[sharedMemory], math.MaxUint32))
 	}
 	return t.sink.Record(t.process, r)
