@@ -1,4 +1,4 @@
-/* otelgpu's C API: trace contexts, attributes, CPU samples, batches and regions.
+/* otelgpu's C API: trace contexts, attributes, CPU samples, batches, regions and the console.
  *
  * Include this header from C or C++; there is nothing to link, but for -ldl with
  * a glibc before 2.34. Under `otelgpu run` or `otelgpu agent`, all that include it
@@ -54,6 +54,9 @@ typedef struct otelgpu_attribute {
 	const char *key, *value;
 } otelgpu_attribute;
 
+/* Hears a line from the viewer's console, of up to 1,024 bytes, which lasts until it returns. */
+typedef void (*otelgpu_console_handler)(const char *line, void *context);
+
 /* The library's side of this header. Later versions only add to its end. */
 struct otelgpu_functions {
 	size_t size;
@@ -70,6 +73,7 @@ struct otelgpu_functions {
 	otelgpu_status (*region_stop)(void);
 	otelgpu_status (*set_attributes)(const otelgpu_attribute *, size_t);
 	otelgpu_status (*batch_begin_with)(const char *, const otelgpu_member *, size_t, const otelgpu_attribute *, size_t);
+	otelgpu_status (*set_console)(otelgpu_console_handler, void *);
 };
 
 static inline const struct otelgpu_functions *otelgpu_functions_(void) {
@@ -169,6 +173,13 @@ static inline otelgpu_status otelgpu_log(const char *text) { return OTELGPU_CALL
 static inline otelgpu_status otelgpu_region_start(void) { return OTELGPU_CALL_(region_start()); }
 
 static inline otelgpu_status otelgpu_region_stop(void) { return OTELGPU_CALL_(region_stop()); }
+
+/* Sets the process's console handler, or with NULL removes it; a call that is under
+ * way goes on. It gets one line at a time, on a thread of its own on which all signals
+ * are blocked, and can answer with otelgpu_log. A forked child inherits it. */
+static inline otelgpu_status otelgpu_set_console(otelgpu_console_handler handler, void *context) {
+	return OTELGPU_HAS_(set_console) ? otelgpu_functions_()->set_console(handler, context) : OTELGPU_OK;
+}
 
 /* Returns the name of a status, such as "OTELGPU_ERROR_UNBALANCED". */
 static inline const char *otelgpu_status_name(otelgpu_status status) {

@@ -110,5 +110,5 @@ static otelgpu_status region_stop(void) { return change_regions(false); }
 
 EXPORT const struct otelgpu_functions otelgpu_functions = {
 	sizeof otelgpu_functions, enter, leave, otelgpu_names_intern, begin, end, batch_begin, batch_end,
-	name_thread, log_text, region_start, region_stop, set_attributes, batch_begin_with,
+	name_thread, log_text, region_start, region_stop, set_attributes, batch_begin_with, otelgpu_console_set,
 };

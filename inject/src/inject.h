@@ -29,7 +29,7 @@ static inline void restore_cancellation(const int *state) { pthread_setcancelsta
 
 #pragma GCC visibility push(hidden)
 
-enum { MAX_NAME = 255, MAX_STATE = 512, MAX_LOG = 1024, MAX_MEMBERS = 8192 };
+enum { MAX_NAME = 255, MAX_STATE = 512, MAX_LOG = 1024, MAX_LINE = 1024, MAX_MEMBERS = 8192 };
 
 // settings.c
 
@@ -58,6 +58,17 @@ int64_t otelgpu_now(void); // CLOCK_MONOTONIC, as are all times in the rings
 // that never uses the GPU or a CPU sample does not. It returns whether there are rings.
 bool otelgpu_activate(void);
 void otelgpu_finish(void);
+int otelgpu_start_thread(void *(*run)(void *)); // detached, and deaf to signals; returns an errno
+
+// console.c
+
+otelgpu_status otelgpu_console_set(otelgpu_console_handler, void *context);
+const char *otelgpu_console_take(const char *line); // returns why it refuses, or NULL
+void otelgpu_console_close(void);                   // at the exit, which frees what a handler uses
+
+// Under the lock.
+bool otelgpu_console_is_here(void); // whether this is the handler's thread
+void otelgpu_console_forked(void);
 
 // link.c; internal/remote describes the protocol.
 

@@ -162,12 +162,21 @@ void otelgpu_link_connect(void) {
 	otelgpu_gpu_update();
 }
 
-// A command is a number and a word. The reply repeats the number.
+// A command is a number and a word; a space and a line follow the word "console". The
+// reply repeats the number.
 static void answer(int fd, const char *message) {
 	unsigned number;
+	int used = 0;
 	char command[32], text[512], reply[600];
-	if (sscanf(message, "%u %31s", &number, command) != 2) return;
-	bool done = otelgpu_gpu_command(command, text, sizeof text);
+	if (sscanf(message, "%u %31s%n", &number, command, &used) != 2) return;
+	bool done;
+	if (!strcmp(command, "console")) {
+		const char *refusal = otelgpu_console_take(message + used + (message[used] == ' '));
+		done = !refusal;
+		snprintf(text, sizeof text, "%s", refusal ? refusal : "taken");
+	} else {
+		done = otelgpu_gpu_command(command, text, sizeof text);
+	}
 	int length = snprintf(reply, sizeof reply, "%u %s %s", number, done ? "ok" : "refused", text);
 	send(fd, reply, (size_t)length, MSG_NOSIGNAL);
 }
@@ -179,7 +188,7 @@ bool otelgpu_link_serve(int milliseconds) {
 	int ready = poll(&(struct pollfd){.fd = current.fd, .events = POLLIN}, 1, milliseconds);
 	if (ready < 0) nanosleep(&(struct timespec){0, milliseconds * 1000000L}, NULL); // as in a sandbox
 	if (current.fd < 0) return true;
-	char message[64];
+	char message[64 + MAX_LINE];
 	ssize_t length = is_ours(&current) ? recv(current.fd, message, sizeof message - 1, 0) : 0;
 	if (length > 0) {
 		message[length] = 0;

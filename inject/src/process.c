@@ -1,4 +1,4 @@
-// The library's life in a process: set-up, its one thread, fork and exit.
+// The library's life in a process: set-up, its thread, fork and exit.
 
 #define _GNU_SOURCE
 #include <errno.h>
@@ -48,6 +48,7 @@ static void notice_fork(void) {
 	otelgpu_link_forget();
 	otelgpu_gpu_forked();
 	otelgpu_threads_forked();
+	otelgpu_console_forked();
 }
 
 static void set_up(void) {
@@ -107,16 +108,20 @@ static void *serve(void *unused) {
 	}
 }
 
-// The thread takes none of the program's signals.
-static bool start_thread(void) {
+int otelgpu_start_thread(void *(*run)(void *)) {
 	sigset_t all, before;
 	pthread_t thread;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	int error = pthread_create(&thread, NULL, serve, NULL);
+	int error = pthread_create(&thread, NULL, run, NULL);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (!error) pthread_detach(thread);
+	return error;
+}
+
+static bool start_thread(void) {
+	int error = otelgpu_start_thread(serve);
 	if (error) otelgpu_say("cannot start a thread, so this process is not traced: %s", strerror(error));
-	else pthread_detach(thread);
 	return !error;
 }
 
@@ -141,6 +146,7 @@ void otelgpu_finish(void) {
 	// A child of vfork or clone has run no fork handler.
 	if (stage != ACTIVE || activated_in != getpid()) return;
 	NO_CANCELLATION;
+	otelgpu_console_close();
 	otelgpu_gpu_stop();
 	otelgpu_link_connect();
 }

@@ -281,7 +281,9 @@ otelgpu_status otelgpu_set_thread_name(const char *name) {
 otelgpu_status otelgpu_add_log(const char *text) {
 	struct thread *t = acquire();
 	if (!t) return OTELGPU_ERROR_FULL;
-	bool written = otelgpu_state.disabled || (otelgpu_scopes_announce() && otelgpu_event(EVENT_LOG, t->tid, id_of(innermost(t)), text));
+	// The console's answers are wanted while capture is off, too.
+	bool written = otelgpu_state.disabled ? !otelgpu_console_is_here() || otelgpu_event(EVENT_LOG, t->tid, 0, text)
+	                                      : (otelgpu_scopes_announce() && otelgpu_event(EVENT_LOG, t->tid, id_of(innermost(t)), text));
 	release(t, NULL);
 	return written ? OTELGPU_OK : OTELGPU_ERROR_FULL;
 }
