@@ -2,7 +2,6 @@ package timeline
 
 import (
 	"cmp"
-	"container/heap"
 	"math/bits"
 	"slices"
 )
@@ -35,26 +34,28 @@ func unions(sources []source, launched bool) [64]int64 {
 	var spare [][]stretch
 	var sweep sweep
 	for len(sources) > 0 || len(active) > 0 {
-		if len(sources) > 0 && (len(active) == 0 || begins(sources[0]) <= active[0].next()) {
+		if len(sources) > 0 && (len(active) == 0 || begins(sources[0]) <= active[0].next) {
 			var list []stretch
 			if n := len(spare) - 1; n >= 0 {
 				list, spare = spare[n][:0], spare[:n]
 			}
 			if list, sources = sources[0].stretches(list, launched), sources[1:]; len(list) > 0 {
-				heap.Push(&active, &cursor{list: list})
+				active = append(active, cursor{list: list, next: list[0].start})
+				active.up(len(active) - 1)
 			} else {
 				spare = append(spare, list)
 			}
 			continue
 		}
-		c := active[0]
+		c := &active[0]
 		sweep.add(&c.list[c.at])
 		if c.at++; c.at == len(c.list) {
 			spare = append(spare, c.list)
-			heap.Pop(&active)
-		} else if len(active) > 1 {
-			heap.Fix(&active, 0)
+			*c, active = active[len(active)-1], active[:len(active)-1]
+		} else {
+			c.next = c.list[c.at].start
 		}
+		active.down()
 	}
 	sweep.flush()
 	return sweep.covered
@@ -119,19 +120,26 @@ func (s *sweep) flush() {
 type cursor struct {
 	list []stretch
 	at   int
+	next int64 // the start of the stretch at that index
 }
 
-func (c *cursor) next() int64 { return c.list[c.at].start }
+// cursors is a heap with the earliest first. Package heap would cost a call for each comparison.
+type cursors []cursor
 
-// cursors is a heap with the earliest first.
-type cursors []*cursor
+func (h cursors) up(i int) {
+	for ; i > 0 && h[i].next < h[(i-1)/2].next; i = (i - 1) / 2 {
+		h[i], h[(i-1)/2] = h[(i-1)/2], h[i]
+	}
+}
 
-func (h cursors) Len() int           { return len(h) }
-func (h cursors) Less(i, j int) bool { return h[i].next() < h[j].next() }
-func (h cursors) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *cursors) Push(c any)        { *h = append(*h, c.(*cursor)) }
-
-func (h *cursors) Pop() any {
-	*h = (*h)[:len(*h)-1]
-	return nil
+func (h cursors) down() {
+	for i, child := 0, 1; child < len(h); i, child = child, 2*child+1 {
+		if child+1 < len(h) && h[child+1].next < h[child].next {
+			child++
+		}
+		if h[i].next <= h[child].next {
+			return
+		}
+		h[i], h[child] = h[child], h[i]
+	}
 }

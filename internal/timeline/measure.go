@@ -51,81 +51,135 @@ func (s *Snapshot) times(r *request) (host interval, reach int64) {
 	return host, max(host.end, r.workEnd.Load()) - host.start
 }
 
-// measure describes up to 64 requests in one pass over their records.
+// totals are what a request's records add up to in one snapshot.
+type totals struct {
+	version, oldest                      uint64
+	activities, busy, queueWait, batches int64
+	share                                float64
+}
+
+// measure describes up to 64 requests. It reads the records only of those that have changed.
 func (s *Snapshot) measure(list []*request) []Request {
-	described, own := make([]Request, len(list)), map[*request]set{}
-	var maybe [1024]bool // spares most requests the map
+	all := make([]*totals, len(list))
+	var stale chosenRequests
 	for i, r := range list {
+		if t := r.measured.Load(); t != nil && r.changed.Load() < min(t.version, s.status.Version) && t.oldest == s.oldest {
+			all[i] = t
+		} else {
+			all[i] = &totals{version: s.status.Version, oldest: s.oldest}
+			stale.add(r, all[i])
+		}
+	}
+	if len(stale.totals) > 0 {
+		s.total(&stale)
+	}
+	described := make([]Request, len(list))
+	for i, r := range list {
+		r.measured.Store(all[i])
+		d, t := r.identify(), all[i]
 		host, reach := s.times(r)
-		d := &described[i]
-		*d = r.identify()
 		d.Start, d.Host, d.Reach, d.Open = Time(host.start), host.length(), reach, r.isOpen()
 		d.Partial = r.firstWork.Load() != 0 && r.firstWork.Load() < s.oldest
-		own[r] |= 1 << i
-		maybe[r.id%uint64(len(maybe))] = true
+		d.Activities, d.Busy, d.QueueWait, d.Batches, d.Share = t.activities, t.busy, t.queueWait, t.batches, int64(t.share+0.5)
+		described[i] = d
 	}
-	setOf := func(r *request) set {
-		if !maybe[r.id%uint64(len(maybe))] {
-			return 0
-		}
-		return own[r]
-	}
+	return described
+}
 
-	type tally struct{ count, time int64 }
-	sets, tallies := map[*segment][]set{}, map[*segment][]tally{}
-	for _, segment := range s.segments {
-		for i, r := range segment.requests[1:] {
-			served := setOf(r)
-			for _, m := range r.members {
-				served |= setOf(m.request)
+// chosenRequests gives each of a few requests its bit in a set.
+type chosenRequests struct {
+	sets   map[*request]set
+	totals []*totals
+	maybe  [1024]bool // spares most other requests the map
+}
+
+func (c *chosenRequests) add(r *request, t *totals) {
+	if c.sets == nil {
+		c.sets = map[*request]set{}
+	}
+	c.sets[r], c.totals, c.maybe[r.id%uint64(len(c.maybe))] = 1<<len(c.totals), append(c.totals, t), true
+}
+
+func (c *chosenRequests) set(r *request) set {
+	if !c.maybe[r.id%uint64(len(c.maybe))] {
+		return 0
+	}
+	return c.sets[r]
+}
+
+// served returns for each request of a segment which of the chosen it works for, or nil if none does.
+func (c *chosenRequests) served(s *segment) (sets []set) {
+	for i, r := range s.requests[1:] {
+		served := c.set(r)
+		for _, m := range r.members {
+			served |= c.set(m.request)
+		}
+		if served != 0 {
+			if sets == nil {
+				sets = make([]set, len(s.requests))
 			}
-			if served == 0 {
-				continue
-			} else if sets[segment] == nil {
-				sets[segment], tallies[segment] = make([]set, len(segment.requests)), make([]tally, len(segment.requests))
-			}
-			sets[segment][i+1] = served
+			sets[i+1] = served
 		}
 	}
+	return sets
+}
+
+func (s *Snapshot) total(c *chosenRequests) {
 	var sources []source
-	for _, p := range parts(deviceLane, s.groups...) {
-		served, sums, used := sets[p.segment], tallies[p.segment], false
-		for i := 0; served != nil && i < len(p.items); i++ {
-			if it := &p.items[i]; served[it.request] != 0 {
+	records, counted := s.recordsBySegment(always), map[*request]bool{}
+	for _, segment := range s.segments {
+		sets := c.served(segment)
+		if sets == nil {
+			continue
+		}
+		sums := make([]struct{ count, time int64 }, len(sets))
+		for _, p := range records[segment] {
+			var used set
+			for i := range p.items {
+				it := &p.items[i]
 				sums[it.request].count++
 				sums[it.request].time += it.length()
-				used = true
+				used |= sets[it.request]
+			}
+			if used != 0 {
+				sources = append(sources, source{p, sets})
 			}
 		}
-		if used {
-			sources = append(sources, source{p, served})
-		}
-	}
-
-	shares, counted := make([]float64, len(list)), map[*request]bool{}
-	for segment, sums := range tallies {
-		for j, served := range sets[segment] {
-			if served == 0 {
-				continue
+		for i, r := range segment.requests {
+			if sets[i] != 0 {
+				c.credit(r, sets[i], sums[i].count, sums[i].time, !counted[r])
+				counted[r] = true
 			}
-			r, batchFor := segment.requests[j], set(0)
-			for _, m := range r.members {
-				if bit := setOf(m.request); bit != 0 && !m.above {
-					shares[bits.TrailingZeros64(bit)] += m.fraction * float64(sums[j].time)
-					batchFor |= bit
-				}
-			}
-			for i := range described {
-				if described[i].Activities += sums[j].count * int64(served>>i&1); !counted[r] {
-					described[i].Batches += int64(batchFor >> i & 1)
-				}
-			}
-			counted[r] = true
 		}
 	}
 	busy, outstanding := unions(sources, false), unions(sources, true)
-	for i := range described {
-		described[i].Busy, described[i].QueueWait, described[i].Share = busy[i], outstanding[i]-busy[i], int64(shares[i]+0.5)
+	for i, t := range c.totals {
+		t.busy, t.queueWait = busy[i], outstanding[i]-busy[i]
 	}
-	return described
+}
+
+// credit gives the work that r has in one segment to those that it served.
+func (c *chosenRequests) credit(r *request, served set, count, time int64, first bool) {
+	var members set
+	for _, m := range r.members {
+		if bit := c.set(m.request); bit != 0 && !m.above {
+			c.totals[bits.TrailingZeros64(bit)].share += m.fraction * float64(time)
+			members |= bit
+		}
+	}
+	for i, t := range c.totals {
+		if t.activities += count * int64(served>>i&1); first {
+			t.batches += int64(members >> i & 1)
+		}
+	}
+}
+
+func (s *Snapshot) recordsBySegment(during interval) map[*segment][]part {
+	records := map[*segment][]part{}
+	for _, p := range parts(deviceLane, s.groups...) {
+		if p.overlaps(during) {
+			records[p.segment] = append(records[p.segment], p)
+		}
+	}
+	return records
 }

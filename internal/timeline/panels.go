@@ -70,12 +70,7 @@ func (s *Snapshot) kernels(during interval) (list []Kernel, total int64) {
 		count, time, longest int64
 		at                   place
 	}
-	bySegment := map[*segment][]part{}
-	for _, p := range parts(deviceLane, s.groups...) {
-		if p.overlaps(during) {
-			bySegment[p.segment] = append(bySegment[p.segment], p)
-		}
-	}
+	bySegment := s.recordsBySegment(during)
 	var sums []sum
 	byName := map[string]*sum{}
 	for _, segment := range s.segments {

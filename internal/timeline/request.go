@@ -11,7 +11,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
-const requestBytes = 360 // with its entries in a segment, and without its name
+const requestBytes = 400 // with its entries in a segment, and without its name
 
 // A requestKey has a span, which all processes share, or else a group and its scope.
 type requestKey struct {
@@ -39,7 +39,9 @@ type request struct {
 	start, end    atomic.Int64
 	workEnd       atomic.Int64
 	firstWork     atomic.Uint64 // the segment that has its first record
-	open, serving atomic.Int32  // its open scopes, and the open batches that it is in
+	changed       atomic.Uint64 // the last version of the window that lacks some of its work or batches
+	measured      atomic.Pointer[totals]
+	open, serving atomic.Int32 // its open scopes, and the open batches that it is in
 
 	// Only feeds use the rest.
 	source uint8
@@ -165,6 +167,7 @@ func (w *Window) addMembers(g *group, batch *request, given []activity.Member, a
 			r, _ := w.request(g, spanKey(span), span, start)
 			w.intern(r)
 			r.include(start)
+			r.changed.Store(w.version)
 			batch.members = append(batch.members, member{r, fraction, above})
 		}
 	}
@@ -210,7 +213,8 @@ func (w *Window) takeHostSpan(g *group, h *activity.HostSpan) {
 	r.end.Store(during.end)
 }
 
-func (r *request) work(end int64, segment uint64) {
+func (r *request) work(end int64, segment, version uint64) {
+	r.changed.Store(version)
 	if end > r.workEnd.Load() {
 		r.workEnd.Store(end)
 	}
@@ -221,7 +225,7 @@ func (r *request) work(end int64, segment uint64) {
 
 // noteWork leaves a batch's members for later, since there may be thousands.
 func (f *feed) noteWork(r *request, end int64) {
-	if r.work(end, f.w.head.serial); r.size > 0 && !r.untold {
+	if r.work(end, f.w.head.serial, f.w.version); r.size > 0 && !r.untold {
 		r.untold, f.batches = true, append(f.batches, r)
 	}
 }
@@ -230,7 +234,7 @@ func (f *feed) tellMembers() {
 	for _, batch := range f.batches {
 		batch.untold = false
 		for _, m := range batch.members {
-			m.work(batch.workEnd.Load(), batch.firstWork.Load())
+			m.work(batch.workEnd.Load(), batch.firstWork.Load(), f.w.version)
 		}
 	}
 	f.batches = nil
