@@ -1,0 +1,51 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
+)
+
+// measureCounters puts the traced blocks between two halves of the untraced ones. Sampling
+// acts on the whole device and takes a second or so to start, so it cannot go block by block.
+func (t *heat) measureCounters(ctx context.Context, entries []*entry) {
+	if len(entries) < 2 || slices.ContainsFunc(entries, func(e *entry) bool { return e.Error != "" }) {
+		return
+	}
+	base, traced := entries[0], entries[1]
+	blocks := func(e *entry, count int) {
+		t.ask(e, "block") // the GPU has had a rest
+		for range count {
+			t.block(e)
+		}
+	}
+	blocks(base, t.rounds/2)
+	t.noCounters = t.sample(ctx, func() { blocks(traced, t.rounds) })
+	t.fail(traced, t.noCounters)
+	blocks(base, t.rounds-t.rounds/2)
+}
+
+// sample runs work while an agent reads device metrics and counters, and checks that it saw
+// work. After one failure it gives up, since each takes long.
+func (t *heat) sample(ctx context.Context, work func()) (err error) {
+	if t.noCounters != nil {
+		return t.noCounters
+	}
+	agent := t.start(ctx, []string{"OTEL_METRIC_EXPORT_INTERVAL=200"},
+		t.otelgpu, "agent", "--socket", filepath.Join(t.dir, "agent"), "--counters=compute,memory", "--counter-interval=1ms")
+	sampled := semconv.CounterSource.String("sampling")
+	err = agent.await("the first samples", t.patience, func() bool { return len(agent.sink.Points(semconv.MetricSMActivity.Name, sampled)) > 0 })
+	if err == nil {
+		work()
+		err = errors.Join(agent.await("samples of the work, and device metrics", t.patience, func() bool {
+			return agent.sink.Total(semconv.MetricSMActivity.Name, sampled) > 0.01 && len(agent.sink.Points(semconv.MetricPower.Name)) > 0
+		}), agent.cmd.Process.Signal(syscall.SIGTERM))
+	}
+	return errors.Join(err, agent.stop(t.patience))
+}

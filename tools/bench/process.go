@@ -1,0 +1,173 @@
+//go:build linux
+
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+var errHung = errors.New("no answer in time")
+
+// A process is a child in a process group of its own, with its own sink. One that has
+// failed gives the same error from then on.
+type process struct {
+	cmd     *exec.Cmd
+	sink    *sink
+	in, out *os.File
+	lines   *bufio.Reader
+	log     string // the file of its standard error
+	kill    context.CancelFunc
+	exited  chan struct{}
+	err     error
+}
+
+// start runs a command with none of the caller's settings for otelgpu or OpenTelemetry.
+func (h *harness) start(ctx context.Context, env []string, words ...string) (p *process) {
+	ctx, kill := context.WithCancel(ctx)
+	p = &process{cmd: exec.CommandContext(ctx, words[0], words[1:]...), kill: kill, exited: make(chan struct{})}
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "OTEL") && !strings.HasPrefix(v, "OTELGPU_CUPTI_PATH=")
+	})
+	if p.sink, p.err = newSink(); p.err == nil {
+		p.cmd.Env = slices.Concat(inherited, []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + p.sink.Address, "OTELGPU_DIR=" + h.dir}, env)
+		p.err = p.launch(h.dir)
+	}
+	if p.err != nil {
+		close(p.exited)
+	}
+	return p
+}
+
+func (p *process) launch(dir string) error {
+	log, err := os.CreateTemp(dir, "stderr")
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	var stdin, stdout *os.File
+	if stdin, p.in, err = os.Pipe(); err != nil {
+		return err
+	}
+	defer stdin.Close()
+	if p.out, stdout, err = os.Pipe(); err != nil {
+		return err
+	}
+	defer stdout.Close()
+	p.lines, p.log = bufio.NewReader(p.out), log.Name()
+	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = stdin, stdout, log
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	p.cmd.Cancel = func() error { return syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) }
+	if err = p.cmd.Start(); err == nil {
+		go func() { _ = p.cmd.Wait(); close(p.exited) }()
+	}
+	return err
+}
+
+// startWorker leaves device metrics off: they would act on the blocks of every arm.
+func (h *harness) startWorker(ctx context.Context, a *arm, moreEnv ...string) *process {
+	env := []string{
+		tracerVariable + "=" + a.tracer, "BENCH_KERNELS=" + filepath.Join(h.dir, "kernels.so"), "OTELGPU_DEVICE_METRICS=false",
+		"OMP_NUM_THREADS=1", "PYTHONHASHSEED=0", "TEARDOWN_CUPTI=0",
+	}
+	words := []string{h.python, filepath.Join(h.dir, "workers", "worker.py")}
+	if a.inGo {
+		words = []string{h.self}
+	}
+	switch a.tracer {
+	case byFloor:
+		env = append(env, "CUDA_INJECTION64_PATH="+filepath.Join(h.dir, "floor.so"))
+	case byRun:
+		words = append([]string{h.otelgpu, "run", "--"}, words...)
+	}
+	return h.start(ctx, slices.Concat(env, a.env, moreEnv), words...)
+}
+
+// ask kills a worker that does not answer within the limit. One that answers with an error lives on.
+func (p *process) ask(c command, limit time.Duration) (r reply, err error) {
+	if p.err != nil {
+		return r, p.err
+	}
+	err = errors.Join(json.NewEncoder(p.in).Encode(c), p.out.SetReadDeadline(time.Now().Add(limit)))
+	var line []byte
+	for err == nil && (len(line) == 0 || line[0] != '{') { // libraries print too
+		line, err = p.lines.ReadBytes('\n')
+	}
+	if err == nil {
+		err = json.Unmarshal(line, &r)
+	}
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return r, p.fail(fmt.Errorf("%s: %w", c.Do, errHung))
+	case err != nil:
+		return r, p.fail(fmt.Errorf("%s: %w", c.Do, err))
+	case r.Error != "":
+		return r, p.explain(errors.New(r.Error))
+	}
+	return r, nil
+}
+
+func (p *process) fail(cause error) error {
+	p.kill()
+	if p.ended(5 * time.Second) {
+		cause = fmt.Errorf("%w (%v)", cause, p.cmd.ProcessState)
+	}
+	p.err = p.explain(cause)
+	return p.err
+}
+
+// explain adds the end of the process's standard error.
+func (p *process) explain(cause error) error {
+	text, _ := os.ReadFile(p.log)
+	if tail := strings.TrimSpace(string(text[max(0, len(text)-1000):])); tail != "" {
+		return fmt.Errorf("%w\n%s", cause, tail)
+	}
+	return cause
+}
+
+func (p *process) ended(within time.Duration) bool {
+	select {
+	case <-p.exited:
+		return true
+	case <-time.After(within):
+		return false
+	}
+}
+
+// stop ends the input, and waits until all is exported. It returns only an error that is new.
+func (p *process) stop(limit time.Duration) (err error) {
+	_ = p.in.Close()
+	switch {
+	case p.err != nil:
+	case !p.ended(limit):
+		err = p.fail(fmt.Errorf("exit: %w", errHung))
+	case !p.cmd.ProcessState.Success():
+		err = p.fail(errors.New("it ended badly"))
+	}
+	p.kill()
+	_ = p.out.Close()
+	if p.sink.Receiver != nil {
+		p.sink.Close()
+	}
+	return err
+}
+
+// await polls until holds is true, the process ends or the time is up.
+func (p *process) await(what string, limit time.Duration, holds func() bool) error {
+	for deadline := time.Now().Add(limit); p.err == nil && !holds(); {
+		if p.ended(20*time.Millisecond) || time.Now().After(deadline) {
+			return p.fail(fmt.Errorf("waiting for %s: %w", what, errHung))
+		}
+	}
+	return p.err
+}

@@ -1,0 +1,147 @@
+"""Answers the harness's commands, one JSON line each; protocol.go describes them.
+
+Every arm runs this same program, with a span around each request.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import json
+import os
+import sys
+import threading
+import time
+import traceback
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import Any, Callable
+
+from opentelemetry.sdk.trace import TracerProvider, sampling
+
+Message = dict[str, Any]
+Step = Callable[[], None]
+
+# Of each hundred requests, the one that is sampled. It finds a full queue before it.
+SAMPLED = 80
+
+if os.environ.get("BENCH_TORCH"):
+    import models  # before CUDA starts, so that every tracer finds PyTorch's CUPTI
+
+
+def call(function: Any, *arguments: object) -> None:
+    if code := function(*arguments):
+        raise RuntimeError(f"{function.__name__} gave {code}")
+
+
+class Queue:
+    """A server's threads: many hold a request open, and one runs the model for each in turn."""
+
+    def __init__(self, in_flight: int) -> None:
+        self.handlers, self._engine = ThreadPoolExecutor(in_flight), ThreadPoolExecutor(1)
+        self.thread = self._engine.submit(threading.get_native_id).result()
+        barrier = threading.Barrier(in_flight)
+        list(self.handlers.map(lambda _: barrier.wait(), range(in_flight)))
+
+    def run(self, step: Step) -> None:
+        self._engine.submit(step).result()
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._tracer = os.environ["BENCH_TRACER"]
+        self._kernels = ctypes.CDLL(os.environ["BENCH_KERNELS"])
+        call(self._kernels.bench_open)
+        self._floor = ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"]) if self._tracer == "floor" else None
+        self._sampled = TracerProvider(sampling.ALWAYS_ON).get_tracer("bench")
+        self._unsampled = TracerProvider(sampling.ALWAYS_OFF).get_tracer("bench")
+        self._queue: Queue | None = None
+        self._traced = 0
+
+    @cached_property
+    def _model(self) -> models.Model:
+        return models.Model()
+
+    def _step(self, command: Message) -> Step:
+        if not command["Torch"]:
+            return partial(call, self._kernels["bench_" + command["Step"]])
+        step: Step = getattr(self._model, command["Step"])
+        if command["InFlight"] <= 1:
+            return step
+        self._queue = self._queue or Queue(command["InFlight"])
+        return partial(self._queue.run, step)
+
+    def _request(self, name: str, step: Step, sampled: bool) -> None:
+        self._traced += sampled
+        with (self._sampled if sampled else self._unsampled).start_as_current_span(name):
+            if self._floor:
+                call(self._floor.floor_push, ctypes.c_uint64(self._traced))
+            step()
+            if self._floor:
+                call(self._floor.floor_pop)
+
+    def _requests(self, command: Message, count: int) -> None:
+        request = partial(self._request, command["Name"], self._step(command))
+        choices = [not command["Sampled"] or i % 100 == SAMPLED for i in range(count)]
+        list((self._queue.handlers.map if self._queue and command["InFlight"] > 1 else map)(request, choices))
+
+    def prepare(self, command: Message) -> Message:
+        step = self._step(command)
+        self._request("warm-up", step, not command["Sampled"])
+        if command["Region"]:
+            call(self._kernels.bench_region, 1)
+        self.begin(command)
+        self._request("warm-up", step, True)
+        self.end(command)
+        if command["Region"]:
+            call(self._kernels.bench_region, 0)
+        gc.freeze()  # or a full collection of PyTorch's objects would fall in some block
+        return {"PID": os.getpid(), "Threads": [os.getpid(), *([self._queue.thread] if self._queue else [])]}
+
+    def begin(self, _: Message) -> Message:
+        self._traced = 0
+        if self._floor:
+            self._floor.floor_take()
+        if self._tracer == "profiler":
+            self._profiler = models.Profiler()
+        return {}
+
+    def block(self, command: Message) -> Message:
+        self._requests(command, command["Lead"])
+        start = time.perf_counter()
+        self._requests(command, command["Requests"])
+        return {"Seconds": time.perf_counter() - start}
+
+    def end(self, _: Message) -> Message:
+        records = self._floor.floor_take() if self._floor else 0
+        return {"Traced": self._traced, "Records": self._profiler.stop() if self._tracer == "profiler" else records}
+
+    def memory(self, _: Message) -> Message:
+        used = ctypes.c_uint64()
+        call(self._kernels.bench_device_memory, ctypes.byref(used))
+        return {"DeviceBytes": used.value}
+
+    def profile(self, command: Message) -> Message:
+        call(self._kernels.bench_profile_start)
+        try:
+            reply = self.block({**command, "Lead": 0})
+        finally:
+            count = self._kernels.bench_profile_stop()
+        self._kernels.bench_profile_place.restype = ctypes.c_char_p
+        return {**reply, "Places": Counter(self._kernels.bench_profile_place(i).decode() for i in range(count))}
+
+
+def main() -> None:
+    worker = Worker()
+    for line in sys.stdin:
+        command = json.loads(line)
+        try:
+            reply = getattr(worker, command["Do"])(command)
+        except Exception:
+            reply = {"Error": traceback.format_exc()}
+        print(json.dumps(reply), flush=True)
+
+
+if __name__ == "__main__":
+    main()
