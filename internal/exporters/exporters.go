@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 
@@ -50,8 +49,6 @@ type Target struct {
 	// The exporters would use TLS for the default endpoint, where the
 	// specification has plain HTTP.
 	insecure bool
-
-	singleTry bool
 }
 
 // Target reads and checks the variables of s.
@@ -81,13 +78,6 @@ func (s Signal) Target() (t Target, err error) {
 
 func (t Target) String() string { return fmt.Sprintf("%s (%s)", t.URL.Redacted(), t.Protocol) }
 
-// SingleTry returns a target whose exporters try each request once, for a
-// caller that retries by itself with the help of [Judge].
-func (t Target) SingleTry() Target {
-	t.singleTry = true
-	return t
-}
-
 func optionIf[T any](wanted bool, option T) []T {
 	if wanted {
 		return []T{option}
@@ -95,45 +85,23 @@ func optionIf[T any](wanted bool, option T) []T {
 	return nil
 }
 
-// TraceClient returns a client that is not yet started. t must not be off.
-func (t Target) TraceClient() otlptrace.Client {
+func (t Target) traceClient() otlptrace.Client {
 	if t.Protocol == "grpc" {
-		return otlptracegrpc.NewClient(slices.Concat(
-			optionIf(t.insecure, otlptracegrpc.WithInsecure()),
-			optionIf(t.singleTry, otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig{})),
-			optionIf(t.singleTry, otlptracegrpc.WithDialOption(promptReconnection()...)),
-		)...)
+		return otlptracegrpc.NewClient(append(optionIf(t.insecure, otlptracegrpc.WithInsecure()),
+			otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig{}), otlptracegrpc.WithDialOption(promptReconnection()...))...)
 	}
-	return otlptracehttp.NewClient(slices.Concat(
-		optionIf(t.insecure, otlptracehttp.WithInsecure()),
-		optionIf(t.singleTry, otlptracehttp.WithRetry(otlptracehttp.RetryConfig{})),
-	)...)
+	return otlptracehttp.NewClient(append(optionIf(t.insecure, otlptracehttp.WithInsecure()), otlptracehttp.WithRetry(otlptracehttp.RetryConfig{}))...)
 }
 
-// MetricExporter returns an exporter. t must not be off. Jaeger and Tempo take
-// traces alone: at such an endpoint it warns once, and does not fail.
-func (t Target) MetricExporter(ctx context.Context, warn func(error)) (sdkmetric.Exporter, error) {
-	exporter, err := t.newMetricExporter(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return &optionalMetrics{Exporter: exporter, target: t, warn: warn}, nil
-}
-
-func (t Target) newMetricExporter(ctx context.Context) (sdkmetric.Exporter, error) {
+func (t Target) metricExporter(ctx context.Context) (sdkmetric.Exporter, error) {
 	if t.Protocol == "grpc" {
-		return otlpmetricgrpc.New(ctx, slices.Concat(
-			optionIf(t.insecure, otlpmetricgrpc.WithInsecure()),
-			optionIf(t.singleTry, otlpmetricgrpc.WithRetry(otlpmetricgrpc.RetryConfig{})),
-			optionIf(t.singleTry, otlpmetricgrpc.WithDialOption(promptReconnection()...)),
-		)...)
+		return otlpmetricgrpc.New(ctx, append(optionIf(t.insecure, otlpmetricgrpc.WithInsecure()),
+			otlpmetricgrpc.WithRetry(otlpmetricgrpc.RetryConfig{}), otlpmetricgrpc.WithDialOption(promptReconnection()...))...)
 	}
-	return otlpmetrichttp.New(ctx, slices.Concat(
-		optionIf(t.insecure, otlpmetrichttp.WithInsecure()),
-		optionIf(t.singleTry, otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig{})),
-	)...)
+	return otlpmetrichttp.New(ctx, append(optionIf(t.insecure, otlpmetrichttp.WithInsecure()), otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig{}))...)
 }
 
+// Jaeger and Tempo take traces alone: at such an endpoint optionalMetrics warns once, and does not fail.
 type optionalMetrics struct {
 	sdkmetric.Exporter
 	target Target

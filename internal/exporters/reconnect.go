@@ -18,7 +18,7 @@ func promptReconnection() []grpc.DialOption {
 	pace := backoff.DefaultConfig
 	pace.MaxDelay = 2 * time.Second
 	return []grpc.DialOption{
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: pace, MinConnectTimeout: 5 * time.Second}),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: pace, MinConnectTimeout: max(5*time.Second, Timeout())}),
 		grpc.WithChainUnaryInterceptor(reconnectFirst),
 		grpc.WithDisableServiceConfig(), // its DNS query can take seconds, even for localhost
 	}

@@ -32,6 +32,9 @@ type Verdict struct {
 	Delay    time.Duration // what a busy server asked for, if anything
 }
 
+// Settled reports whether the request needs no further try.
+func (v Verdict) Settled() bool { return v.Outcome == Accepted || v.Outcome == Failed }
+
 // Judge reads the result of an export by the rules of the OTLP specification.
 func Judge(err error) Verdict {
 	if err == nil {

@@ -18,7 +18,7 @@ import (
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
+	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/propagation"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/resource"
@@ -48,7 +48,11 @@ func WithServiceName(name string) Option {
 // the W3C propagators. It does not wait for the collector. On an error it
 // installs nothing, and shutdown does nothing.
 //
-// shutdown exports what is left and reports whether that worked.
+// While the collector is away, 64 MiB of spans wait for it. Past that, the spans of
+// kernels and rollups make room for summaries and for the service's own.
+//
+// shutdown exports what is left and reports whether that worked. It waits for the
+// collector until the context's deadline, or else for 5 s.
 func Setup(ctx context.Context, options ...Option) (shutdown func(context.Context) error, err error) {
 	var c config
 	for _, o := range options {
@@ -56,7 +60,7 @@ func Setup(ctx context.Context, options ...Option) (shutdown func(context.Contex
 	}
 	p := &providers{}
 	if err := p.install(ctx, c); err != nil {
-		return func(context.Context) error { return nil }, fmt.Errorf("otlp: %w", errors.Join(err, p.shutdown(ctx)))
+		return func(context.Context) error { return nil }, fmt.Errorf("otlp: %w", err)
 	}
 	return p.shutdown, nil
 }
@@ -68,43 +72,29 @@ type providers struct {
 }
 
 func (p *providers) install(ctx context.Context, c config) error {
-	traces, tracesErr := exporters.Traces.Target()
-	metrics, metricsErr := exporters.Metrics.Target()
 	propagator, propagatorErr := newPropagator()
 	own, resourceErr := resource.New(ctx,
 		resource.WithAttributes(c.resource...), resource.WithHost(), resource.WithProcessPID(), resource.WithFromEnv())
-	if err := errors.Join(tracesErr, metricsErr, propagatorErr, resourceErr); err != nil {
+	if err := errors.Join(propagatorErr, resourceErr); err != nil {
 		return err
 	}
 	merged, err := resource.Merge(resource.Default(), resource.NewSchemaless(own.Attributes()...))
 	if err != nil {
 		return err
 	}
-	if !traces.Off {
-		exporter, err := otlptrace.New(ctx, traces.TraceClient())
-		if err != nil {
-			return err
-		}
-		var batching []sdktrace.BatchSpanProcessorOption
-		if os.Getenv("OTEL_BSP_SCHEDULE_DELAY") == "" {
-			// The usual 5 s would make GPU spans late for tail sampling.
-			batching = append(batching, sdktrace.WithBatchTimeout(500*time.Millisecond))
-		}
-		if os.Getenv("OTEL_BSP_MAX_QUEUE_SIZE") == "" {
-			// The usual 2,048 is less than half a second of GPU spans.
-			batching = append(batching, sdktrace.WithMaxQueueSize(16384))
-		}
-		p.tracer = sdktrace.NewTracerProvider(sdktrace.WithResource(merged), sdktrace.WithBatcher(exporter, batching...))
+	clients, err := exporters.Dial(ctx, otel.Handle)
+	if err != nil {
+		return err
 	}
-	if !metrics.Off {
-		exporter, err := metrics.MetricExporter(ctx, otel.Handle)
-		if err != nil {
-			return err
-		}
-		p.meter = sdkmetric.NewMeterProvider(sdkmetric.WithResource(merged), sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter)))
+	var meters metric.MeterProvider
+	if clients.Metrics != nil {
+		reader := sdkmetric.NewPeriodicReader(retryingMetrics{clients.Metrics, clients.MetricsTarget})
+		p.meter = sdkmetric.NewMeterProvider(sdkmetric.WithResource(merged), sdkmetric.WithReader(reader))
+		meters = p.meter
 		otel.SetMeterProvider(p.meter)
 	}
-	if p.tracer != nil {
+	if clients.Traces != nil {
+		p.tracer = sdktrace.NewTracerProvider(sdktrace.WithResource(merged), sdktrace.WithSpanProcessor(newProcessor(ctx, clients, meters)))
 		otel.SetTracerProvider(p.tracer)
 	}
 	otel.SetTextMapPropagator(propagator)
@@ -138,17 +128,16 @@ func (p *providers) shutdown(ctx context.Context) (err error) {
 		defer cancel()
 	}
 	p.once.Do(func() {
-		var both sync.WaitGroup
-		var tracesErr, metricsErr error
 		if p.tracer != nil {
-			// Shutdown alone returns nil when the export fails.
-			both.Go(func() { tracesErr = errors.Join(p.tracer.ForceFlush(ctx), p.tracer.Shutdown(ctx)) })
+			// Metrics come last, to count the spans that are lost, and keep a quarter of the time.
+			deadline, _ := ctx.Deadline()
+			early, cancel := context.WithDeadline(ctx, deadline.Add(-time.Until(deadline)/4))
+			defer cancel()
+			err = p.tracer.Shutdown(early)
 		}
 		if p.meter != nil {
-			metricsErr = p.meter.Shutdown(ctx)
+			err = errors.Join(err, p.meter.Shutdown(ctx))
 		}
-		both.Wait()
-		err = errors.Join(tracesErr, metricsErr)
 	})
 	return err
 }

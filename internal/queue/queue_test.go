@@ -1,7 +1,7 @@
-package direct
+package queue
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -20,6 +20,7 @@ import (
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/grpc/codes"
 
+	"github.com/otelgpu/opentelemetry-gpu/internal/collectortest"
 	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
 	"github.com/otelgpu/opentelemetry-gpu/internal/receiver"
 )
@@ -27,7 +28,7 @@ import (
 func queueSpans(lane *Lane, count int, name string) {
 	scope := &tracepb.ScopeSpans{}
 	for range count {
-		scope.Spans = append(scope.Spans, &tracepb.Span{TraceId: append(randomID(), randomID()...), SpanId: randomID(), Name: name})
+		scope.Spans = append(scope.Spans, &tracepb.Span{Name: name})
 	}
 	_ = lane.Traces(context.Background(), &tracepb.ResourceSpans{ScopeSpans: []*tracepb.ScopeSpans{scope}})
 }
@@ -60,8 +61,9 @@ func (w warnings) expect(t *testing.T, texts ...string) {
 }
 
 func dialTestQueue(t *testing.T) (*Queue, warnings) {
+	t.Setenv("OTEL_EXPORTER_OTLP_TIMEOUT", cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TIMEOUT"), "60000")) // for a machine that is busy
 	warned := make(warnings, 100)
-	q, err := DialQueue(t.Context(), warned.add)
+	q, err := Dial(t.Context(), warned.add)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -92,6 +94,19 @@ func eventually(t *testing.T, done func() bool) {
 	}
 }
 
+func flush(t *testing.T, q *Queue) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if err := q.Flush(ctx); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func plainly(_ string, cause error) error { return cause }
+
+type answer = collectortest.Answer
+
 func fillLanes(q *Queue) (spans int64, total float64) {
 	var lanes sync.WaitGroup
 	for id := range 8 {
@@ -115,8 +130,8 @@ func expectStored(t *testing.T, store *receiver.Store, spans int64, total float6
 }
 
 func TestQueueDelivers(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, c *collector) {
-		c.start()
+	collectortest.EachProtocol(t, func(t *testing.T, c *collectortest.Collector) {
+		c.Start()
 		q, warned := dialTestQueue(t)
 		spans, total := fillLanes(q)
 		expectClose(t, q, spans, 0)
@@ -126,40 +141,41 @@ func TestQueueDelivers(t *testing.T) {
 }
 
 func TestQueueOutlastsAnOutage(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, c *collector) {
+	collectortest.EachProtocol(t, func(t *testing.T, c *collectortest.Collector) {
 		q, warned := dialTestQueue(t)
 		spans, total := fillLanes(q)
 		eventually(t, func() bool { return len(warned) > 0 })
 		time.Sleep(500 * time.Millisecond)
-		c.start()
-		eventually(t, func() bool { return len(q.spans.oldest()) == 0 && q.metrics.oldest() == nil })
+		c.Start()
+		flush(t, q)
+		eventually(t, func() bool { return q.metrics.oldest() == nil })
 		expectStored(t, &c.Store, spans, total)
-		if c.spanRequests.Load() > 2 || c.metricRequests.Load() > 9 {
-			t.Errorf("%d requests with spans and %d with metrics", c.spanRequests.Load(), c.metricRequests.Load())
+		if c.SpanRequests.Load() > 2 || c.MetricRequests.Load() > 9 {
+			t.Errorf("%d requests with spans and %d with metrics", c.SpanRequests.Load(), c.MetricRequests.Load())
 		}
 
-		c.stop()
+		c.Stop()
 		queueSpans(q.Lane(), 1, "late")
 		time.Sleep(500 * time.Millisecond)
-		c.start() // Close must not trust the last failure
+		c.Start() // Close must not trust the last failure
 		expectClose(t, q, spans+1, 0)
-		warned.expect(t, "no collector at http://"+c.address)
+		warned.expect(t, "no collector at http://"+c.Address)
 	})
 }
 
 func TestQueueWithoutACollector(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, c *collector) {
+	collectortest.EachProtocol(t, func(t *testing.T, c *collectortest.Collector) {
 		q, warned := dialTestQueue(t)
 		lane := q.Lane()
 		queueSpans(lane, 3, "kernel")
 		queueTotals(lane, 1, 0)
 		expectClose(t, q, 0, 3)
-		if !q.senders[0].done.Load() || !q.senders[1].done.Load() {
+		if !isClosed(q.senders[0].done) || !isClosed(q.senders[1].done) {
 			t.Error("Close waited for its limit")
 		}
 		queueSpans(lane, 1, "late")
 		expectDropped(t, lane, 0, 4)
-		warned.expect(t, "no collector at http://"+c.address)
+		warned.expect(t, "no collector at http://"+c.Address)
 	})
 }
 
@@ -171,13 +187,13 @@ func TestQueuePrintsNothing(t *testing.T) {
 }
 
 func TestQueueRetries(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, c *collector) {
-		c.start(answer{code: codes.ResourceExhausted, http: 429, delay: time.Second},
-			answer{code: codes.Unavailable, http: 502}, answer{code: codes.Unavailable, http: 503}, answer{code: codes.Aborted, http: 504})
+	collectortest.EachProtocol(t, func(t *testing.T, c *collectortest.Collector) {
+		c.Start(answer{Code: codes.ResourceExhausted, HTTP: 429, RetryAfter: time.Second},
+			answer{Code: codes.Unavailable, HTTP: 502}, answer{Code: codes.Unavailable, HTTP: 503}, answer{Code: codes.Aborted, HTTP: 504})
 		q, _ := dialTestQueue(t)
 		began := time.Now()
 		queueSpans(q.Lane(), 3, "kernel")
-		eventually(t, func() bool { return c.spanRequests.Load() > 1 })
+		eventually(t, func() bool { return c.SpanRequests.Load() > 1 })
 		if time.Since(began) < time.Second {
 			t.Error("the server's delay was not kept")
 		}
@@ -187,24 +203,24 @@ func TestQueueRetries(t *testing.T) {
 }
 
 func TestQueueRetriesAfterATimeOut(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, c *collector) {
+	collectortest.EachProtocol(t, func(t *testing.T, c *collectortest.Collector) {
 		t.Setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "500")
-		c.start(answer{hang: true})
+		c.Start(answer{Takes: time.Hour})
 		q, _ := dialTestQueue(t)
 		queueSpans(q.Lane(), 3, "kernel")
-		eventually(t, func() bool { return len(c.Spans()) >= 3 })
+		flush(t, q)
 		expectClose(t, q, 3, 0)
 	})
 }
 
 func TestQueueCountsRefusals(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, c *collector) {
-		c.start(answer{code: codes.ResourceExhausted, http: 413}, answer{rejected: 2}, answer{rejected: 99})
+	collectortest.EachProtocol(t, func(t *testing.T, c *collectortest.Collector) {
+		c.Start(answer{Code: codes.ResourceExhausted, HTTP: 413}, answer{Rejected: 2}, answer{Rejected: 99})
 		q, warned := dialTestQueue(t)
 		lane := q.Lane()
 		for _, want := range []int64{5, 2, 5, 0} {
 			queueSpans(lane, 5, "kernel")
-			eventually(t, func() bool { return len(q.spans.oldest()) == 0 })
+			flush(t, q)
 			expectDropped(t, lane, 0, want)
 		}
 		expectClose(t, q, 8, 12)
@@ -213,17 +229,18 @@ func TestQueueCountsRefusals(t *testing.T) {
 }
 
 func TestQueueLeavesACollectorThatNeverAnswers(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, c *collector) {
-		defer c.listen().Close()
+	collectortest.EachProtocol(t, func(t *testing.T, c *collectortest.Collector) {
+		t.Setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "500")
+		defer c.Listen().Close()
 		q, warned := dialTestQueue(t)
 		spans, _ := fillLanes(q)
 		expectClose(t, q, 0, spans)
-		warned.expect(t, c.address)
+		warned.expect(t, c.Address)
 	})
 }
 
 func TestQueueWithTheExportOff(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, _ *collector) {
+	collectortest.EachProtocol(t, func(t *testing.T, _ *collectortest.Collector) {
 		t.Setenv("OTEL_SDK_DISABLED", "true")
 		q, warned := dialTestQueue(t)
 		fillLanes(q)
@@ -232,30 +249,20 @@ func TestQueueWithTheExportOff(t *testing.T) {
 	})
 }
 
-func TestQueueWritesLines(t *testing.T) {
-	var file bytes.Buffer
-	q := NewQueue(Lines{To: &file}, nil)
-	spans, total := fillLanes(q)
-	expectClose(t, q, spans, 0)
-	var store receiver.Store
-	if err := store.AddLines(file.Bytes()); err != nil {
-		t.Fatal(err)
-	}
-	expectStored(t, &store, spans, total)
-}
+// A fileFunc is a file whose every write is a call.
+type fileFunc func() error
 
-type writerFunc func() error
-
-func (f writerFunc) Write(p []byte) (int, error) { return len(p), f() }
+func (f fileFunc) Traces(context.Context, *tracepb.ResourceSpans) error       { return f() }
+func (f fileFunc) Metrics(context.Context, *metricdata.ResourceMetrics) error { return f() }
 
 func TestQueueCountsFailedWrites(t *testing.T) {
 	warned := make(warnings, 10)
-	q := NewQueue(Lines{To: writerFunc(func() error { return syscall.ENOSPC })}, warned.add)
+	q := ToFile(fileFunc(func() error { return syscall.ENOSPC }), "disk", warned.add)
+	queueSpans(q.Lane(), 1, "not UTF-8: \xff")
 	queueSpans(q.Lane(), 2, "kernel")
 	queueSpans(q.Lane(), 3, "kernel")
-	queueSpans(q.Lane(), 1, "not UTF-8: \xff")
 	expectClose(t, q, 0, 6)
-	warned.expect(t, "writing spans")
+	warned.expect(t, "invalid UTF-8", "writing spans to disk")
 }
 
 func TestQueueIsBounded(t *testing.T) {
@@ -311,19 +318,30 @@ func TestQueueKeepsEveryPieceOfTheNewestMetrics(t *testing.T) {
 
 // The rest run on a simulated clock.
 
-func TestQueueCloseKeepsItsLimits(t *testing.T) {
-	for pace, want := range map[time.Duration]time.Duration{time.Hour: stallLimit, 1500 * time.Millisecond: drainLimit} {
+func TestQueueCloseKeepsItsLimitsAndTellsOfTheLoss(t *testing.T) {
+	for _, test := range []struct {
+		timeout    string
+		pace, want time.Duration
+	}{
+		{"", time.Hour, silenceLimit}, {"", 1500 * time.Millisecond, drainLimit},
+		{"500", time.Hour, silenceLimit}, {"5000", 3 * time.Second, drainLimit}, {"40000", 7 * time.Second, 40 * time.Second},
+	} {
+		t.Setenv("OTEL_EXPORTER_OTLP_TIMEOUT", test.timeout)
 		synctest.Test(t, func(t *testing.T) {
-			q := NewQueue(Lines{To: writerFunc(func() error { time.Sleep(pace); return nil })}, nil)
+			warned := make(warnings, 10)
+			q := newQueue(warned.add)
+			q.spans.unmerged = true
+			q.start(t.Context(), q.spanSender(plainly, func(context.Context, []spanRequest) result { time.Sleep(test.pace); return result{} }))
 			for range 20 {
 				queueSpans(q.Lane(), 1, "kernel")
 			}
-			began := time.Now()
-			expectClose(t, q, int64(want/pace), 20-int64(want/pace))
-			if took := time.Since(began); took != want {
-				t.Errorf("took %v, want %v", took, want)
+			began, sent := time.Now(), int64(test.want/test.pace)
+			expectClose(t, q, sent, 20-sent)
+			if took := time.Since(began); took != test.want {
+				t.Errorf("%+v: took %v", test, took)
 			}
-			q.running.Wait()
+			warned.expect(t, "did not take everything in time")
+			<-q.finished
 		})
 	}
 }
@@ -332,7 +350,7 @@ func TestQueueWarnsOfEachLongOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		warned, began := make(warnings, 100), time.Now()
 		q := newQueue(warned.add)
-		q.start(t.Context(), q.spanSender("there", func(context.Context, []spanRequest) result {
+		q.start(t.Context(), q.spanSender(plainly, func(context.Context, []spanRequest) result {
 			if time.Since(began)%time.Hour < 10*time.Minute {
 				return result{exporters.Verdict{Outcome: exporters.Unreachable}, io.EOF}
 			}
@@ -340,7 +358,7 @@ func TestQueueWarnsOfEachLongOutage(t *testing.T) {
 		}))
 		for outage := range int64(2) {
 			queueSpans(q.Lane(), 1, "kernel")
-			time.Sleep(10*time.Minute + maxBackOff)
+			time.Sleep(10*time.Minute + 2*time.Second)
 			if sent, _ := q.spans.totals(); sent != outage+1 {
 				t.Errorf("sent %d", sent)
 			}

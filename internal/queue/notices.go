@@ -1,8 +1,7 @@
-package direct
+package queue
 
 import (
-	"fmt"
-	"strings"
+	"errors"
 	"sync"
 	"time"
 
@@ -22,12 +21,24 @@ type notices struct {
 	outageAt  time.Time        // of the last warning
 	recovered map[*sender]bool // since then
 	lost      map[*sender]bool
+
+	overflowed, malformed bool // told
 }
 
 func (n *notices) say(err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.sayLocked(err)
+}
+
+// once takes one of n's flags.
+func (n *notices) once(told *bool, err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !*told {
+		*told = true
+		n.sayLocked(err)
+	}
 }
 
 func (n *notices) sayLocked(err error) {
@@ -50,10 +61,16 @@ func (n *notices) outage(s *sender, cause error) {
 		return
 	}
 	n.outageAt, n.recovered = time.Now(), map[*sender]bool{}
-	if text := cause.Error(); strings.Contains(text, "connect: connection refused") || strings.Contains(text, "connect: no such file") {
-		n.sayLocked(fmt.Errorf("no collector at %s; start one, set OTEL_EXPORTER_OTLP_ENDPOINT, or use --output FILE", s.where))
-	} else {
-		n.sayLocked(s.explain(cause))
+	n.sayLocked(s.explain(cause))
+}
+
+// late notes that Close has given up on s. That is no news in an outage that was told of.
+func (n *notices) late(s *sender) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.outageAt.IsZero() || n.recovered[s] {
+		n.outageAt, n.recovered = time.Now(), map[*sender]bool{}
+		n.sayLocked(s.explain(errors.New("it did not take everything in time")))
 	}
 }
 
@@ -68,13 +85,4 @@ func (n *notices) settled(s *sender, r result) {
 		n.lost[s] = true
 		n.sayLocked(s.explain(r.err))
 	}
-}
-
-// explain words a failure in one line, whatever the server has sent.
-func (s *sender) explain(cause error) error {
-	text := strings.Join(strings.Fields(cause.Error()), " ")
-	if s.queue.hangUp == nil {
-		return fmt.Errorf("writing %s to %s: %.300s", s.what, s.where, text)
-	}
-	return fmt.Errorf("sending %s to %s: %.300s; check the collector and the OTEL_EXPORTER_OTLP_* variables", s.what, s.where, text)
 }

@@ -1,11 +1,9 @@
-package direct
+package queue
 
 import (
 	"context"
 	"math"
-	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
@@ -13,25 +11,13 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
 )
 
-const (
-	firstBackOff = 100 * time.Millisecond
-	maxBackOff   = 2 * time.Second
-
-	// maxDelay bounds the wait that a server can ask for.
-	maxDelay = 5 * time.Minute
-
-	// busyPatience is how long a collector may push back before that is news.
-	busyPatience = 5 * time.Second
-)
+// busyPatience is how long a collector may push back before that is news.
+const busyPatience = 5 * time.Second
 
 // A result is what came of one try.
 type result struct {
 	exporters.Verdict
 	err error
-}
-
-func (r result) settled() bool {
-	return r.Outcome == exporters.Accepted || r.Outcome == exporters.Failed
 }
 
 // An export tries a request once.
@@ -61,15 +47,17 @@ func toFile[R any](turn *sync.Mutex, write func(context.Context, R) error) expor
 
 // A sender empties one backlog.
 type sender struct {
-	queue       *Queue
-	what, where string
-	added       <-chan struct{}
-	tryOldest   func(context.Context) (_ result, tried bool)
-	done        atomic.Bool
+	queue     *Queue
+	explain   func(cause error) error
+	added     <-chan struct{}
+	tryOldest func(context.Context) (_ result, tried bool)
+	abandon   func()
+	done      chan struct{}
 }
 
-func (q *Queue) spanSender(where string, send export[[]spanRequest]) *sender {
-	return &sender{queue: q, what: "spans", where: where, added: q.spans.added, tryOldest: func(ctx context.Context) (result, bool) {
+func (q *Queue) spanSender(explain func(what string, cause error) error, send export[[]spanRequest]) *sender {
+	s := &sender{queue: q, explain: func(cause error) error { return explain("spans", cause) }, added: q.spans.added, abandon: q.spans.abandon}
+	s.tryOldest = func(ctx context.Context) (result, bool) {
 		batch := q.spans.oldest()
 		if len(batch) == 0 {
 			return result{}, false
@@ -78,56 +66,63 @@ func (q *Queue) spanSender(where string, send export[[]spanRequest]) *sender {
 		if r.Outcome == exporters.Failed {
 			r.Rejected = math.MaxInt64
 		}
-		if r.settled() {
+		if r.Settled() {
 			q.spans.settle(batch, r.Rejected)
 		}
 		return r, true
-	}}
+	}
+	return s
 }
 
-func (q *Queue) metricSender(where string, send export[*metricdata.ResourceMetrics]) *sender {
-	return &sender{queue: q, what: "metrics", where: where, added: q.metrics.added, tryOldest: func(ctx context.Context) (result, bool) {
+func (q *Queue) metricSender(explain func(what string, cause error) error, send export[*metricdata.ResourceMetrics]) *sender {
+	s := &sender{queue: q, explain: func(cause error) error { return explain("metrics", cause) }, added: q.metrics.added, abandon: q.metrics.abandon}
+	s.tryOldest = func(ctx context.Context) (result, bool) {
 		request := q.metrics.oldest()
 		if request == nil {
 			return result{}, false
 		}
 		r := send(ctx, request.metrics)
-		if r.settled() {
+		if r.Settled() {
 			q.metrics.settle(request)
 		}
 		return r, true
-	}}
+	}
+	return s
 }
 
-// run returns when the queue is closing and the backlog is empty or its
-// collector unreachable, or when ctx ends.
-func (s *sender) run(ctx context.Context) {
-	defer s.done.Store(true)
-	q, backOff, stuckSince := s.queue, firstBackOff, time.Time{}
+// run returns when ctx ends, when nothing is left and last is closed, or when the
+// queue is closing and the collector unreachable.
+func (s *sender) run(ctx context.Context, last <-chan struct{}) {
+	defer close(s.done)
+	defer s.abandon()
+	q, backOff, stuckSince := s.queue, exporters.BackOff{}, time.Time{}
 	for ctx.Err() == nil {
 		// Read before the try, so that Close always gets a fresh one.
-		closing := isClosed(q.closing)
+		closing, complete := isClosed(q.closing), isClosed(last)
 		r, tried := s.tryOldest(ctx)
+		if tried && r.Outcome != exporters.Unreachable {
+			q.answered.Store(true)
+		}
 		switch {
-		case ctx.Err() != nil, !tried && closing:
+		case ctx.Err() != nil, !tried && complete:
 			return
 		case !tried:
 			select {
 			case <-s.added:
-			case <-q.closing:
+			case <-last:
 			}
 			continue
-		case r.settled():
-			nudge(q.progress)
+		case r.Settled():
 			q.notices.settled(s, r)
-			backOff, stuckSince = firstBackOff, time.Time{}
+			backOff, stuckSince = exporters.BackOff{}, time.Time{}
 			continue
 		}
 
 		if stuckSince.IsZero() {
 			stuckSince = time.Now()
 		}
-		if r.Outcome == exporters.Unreachable || time.Since(stuckSince)+min(r.Delay, maxDelay) >= busyPatience {
+		wait := backOff.Next(r.Verdict)
+		if r.Outcome == exporters.Unreachable || time.Since(stuckSince)+wait >= busyPatience {
 			q.notices.outage(s, r.err)
 		}
 		if closing && r.Outcome == exporters.Unreachable {
@@ -139,10 +134,9 @@ func (s *sender) run(ctx context.Context) {
 			hurry = q.closing
 		}
 		select {
-		case <-time.After(max(min(r.Delay, maxDelay), backOff-rand.N(backOff/4))):
-			backOff = min(2*backOff, maxBackOff)
+		case <-time.After(wait):
 		case <-hurry:
-			backOff = firstBackOff
+			backOff = exporters.BackOff{}
 		case <-ctx.Done():
 		}
 	}

@@ -1,0 +1,67 @@
+package collectortest
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+
+	colmetricspb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
+	coltracepb "go.opentelemetry.io/proto/otlp/collector/trace/v1"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+)
+
+// A server's words may take several lines.
+const refusal = "not\nnow"
+
+type httpService struct{ collector *Collector }
+
+func (s httpService) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	spans, metrics := &coltracepb.ExportTraceServiceRequest{}, &colmetricspb.ExportMetricsServiceRequest{}
+	switch {
+	case err != nil:
+		w.WriteHeader(http.StatusServiceUnavailable)
+	case r.URL.Path == "/v1/metrics" && proto.Unmarshal(body, metrics) == nil:
+		s.collector.takeMetrics(metrics)
+	case r.URL.Path == "/v1/traces" && proto.Unmarshal(body, spans) == nil:
+		a, response := s.collector.takeSpans(r.Context(), spans)
+		if a.HTTP != 0 {
+			w.Header().Set("Retry-After", fmt.Sprint(int(a.RetryAfter.Seconds())))
+			http.Error(w, refusal, a.HTTP)
+			return
+		}
+		body, _ = proto.Marshal(response)
+		w.Header().Set("Content-Type", "application/x-protobuf")
+		_, _ = w.Write(body)
+	default:
+		w.WriteHeader(http.StatusBadRequest)
+	}
+}
+
+type traceService struct {
+	coltracepb.UnimplementedTraceServiceServer
+	collector *Collector
+}
+
+func (s traceService) Export(ctx context.Context, r *coltracepb.ExportTraceServiceRequest) (*coltracepb.ExportTraceServiceResponse, error) {
+	a, response := s.collector.takeSpans(ctx, r)
+	answer := status.New(a.Code, refusal)
+	if a.RetryAfter > 0 {
+		answer, _ = answer.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(a.RetryAfter)})
+	}
+	return response, answer.Err()
+}
+
+type metricsService struct {
+	colmetricspb.UnimplementedMetricsServiceServer
+	collector *Collector
+}
+
+func (s metricsService) Export(_ context.Context, r *colmetricspb.ExportMetricsServiceRequest) (*colmetricspb.ExportMetricsServiceResponse, error) {
+	s.collector.takeMetrics(r)
+	return &colmetricspb.ExportMetricsServiceResponse{}, nil
+}

@@ -1,0 +1,81 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
+)
+
+// A Lane takes the requests of one process. Its methods never wait for the
+// export and never fail. It needs no closing: what it was given is sent even if
+// it is never used again.
+type Lane struct {
+	queue *Queue
+
+	// The span backlog's lock guards these.
+	full, failed int64
+	onDrop       func(reason string, spans int64)
+}
+
+// Lane returns a new lane.
+func (q *Queue) Lane() *Lane { return &Lane{queue: q} }
+
+// Traces queues a copy of spans, or counts them as dropped.
+func (l *Lane) Traces(_ context.Context, spans *tracepb.ResourceSpans) error {
+	q := l.queue
+	if q.spans.off {
+		return nil
+	}
+	bytes, err := proto.Marshal(spans)
+	if err != nil {
+		q.spans.refuse(l, spans)
+		q.notices.once(&q.notices.malformed, fmt.Errorf("some spans cannot be exported: %w", err))
+	} else if !q.spans.add(spanRequest{lane: l, bytes: bytes, count: countSpans(bytes)}) {
+		q.notices.once(&q.notices.overflowed, fmt.Errorf("%d MiB of spans wait for %s, so some are dropped: kernels and rollups first, and summaries last", spanRoom>>20, q))
+	}
+	return nil
+}
+
+// Metrics queues cumulative metrics in place of this lane's older values of the
+// same series. The caller must not change them afterwards.
+func (l *Lane) Metrics(_ context.Context, metrics *metricdata.ResourceMetrics) error {
+	l.queue.metrics.add(l, metrics)
+	return nil
+}
+
+// TakeDropped returns how many spans were dropped since the last call, because
+// the queue was full or because their export failed for good.
+func (l *Lane) TakeDropped() (full, failed int64) {
+	l.queue.spans.mu.Lock()
+	defer l.queue.spans.mu.Unlock()
+	full, failed, l.full, l.failed = l.full, l.failed, 0, 0
+	return full, failed
+}
+
+// OnDrop passes to fn the losses that were not taken yet, and all later ones, with
+// a reason of otelgpu.spans.dropped. A queue makes one such call at a time. fn may
+// queue metrics, but no spans.
+func (l *Lane) OnDrop(fn func(reason string, spans int64)) {
+	l.queue.spans.mu.Lock()
+	defer l.queue.spans.mu.Unlock()
+	l.onDrop = fn
+	l.lose(0, 0)
+}
+
+func (l *Lane) lose(full, failed int64) {
+	if l.full, l.failed = l.full+full, l.failed+failed; l.onDrop == nil {
+		return
+	}
+	if l.full > 0 {
+		l.onDrop(semconv.ReasonQueueFull, l.full)
+	}
+	if l.failed > 0 {
+		l.onDrop(semconv.ReasonExportFailed, l.failed)
+	}
+	l.full, l.failed = 0, 0
+}
