@@ -17,7 +17,8 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/internal/timeline"
 )
 
-const patience = time.Minute
+// A first run compiles the injected library before it prints its address.
+const patience = 4 * time.Minute
 
 // Until waits for a condition.
 func Until(t testing.TB, what string, holds func() bool) {
