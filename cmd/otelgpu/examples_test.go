@@ -17,7 +17,7 @@ import (
 
 var (
 	comment    = regexp.MustCompile(`(?m)(^|\s)#.*`)
-	invocation = regexp.MustCompile(`(?m)(?:^|[\s(/])otelgpu +((?:'[^']*'|"[^"]*"|[^\n|&;<>()])+)`)
+	invocation = regexp.MustCompile(`(?m)(?:^|[(|&;]| -- )[ \t]*(?:\$ |sudo |exec |env |\w+=\S+ +)*(?:[\w./]*/)?otelgpu +((?:'[^']*'|"[^"]*"|[^\n|&;<>()])+)`)
 	shellWord  = regexp.MustCompile(`(?:'[^']*'|"[^"]*"|\S)+`)
 	fenced     = regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```$")
 	inline     = regexp.MustCompile("`([^`]+)`")
