@@ -137,10 +137,12 @@ func TestReconnects(t *testing.T) {
 		to, err := url.Parse(address)
 		check(t, err)
 		backend.Store(to)
-		return func() {
+		stop = func() {
 			backend.Store(nil)
 			kill()
 		}
+		t.Cleanup(stop)
+		return stop
 	}
 
 	stop := start(example)

@@ -158,7 +158,7 @@ func TestSelectingAKernelShowsItsValues(t *testing.T) {
 func TestTheMouseMovesTheView(t *testing.T) {
 	address, _ := serve(t, example)
 	p := open(t, address)
-	kernel := named(facts(t), "matvec")[10]
+	kernel := named(facts(t), "matvec")[300]
 	plot := p.box("#plot", "")
 	near := func(what string, got, want, span int64) {
 		t.Helper()
@@ -234,7 +234,7 @@ func TestKeyboardAndSearch(t *testing.T) {
 	p.keys(kb.Escape + kb.Escape)
 	p.gone("#matches")
 	p.keys("/no such kernel" + kb.Enter)
-	p.sees("#toast", "Nothing matches")
+	p.sees("#matches", "No match")
 	p.keys(kb.Escape + "?")
 	p.sees("#help", "Next and previous match")
 	p.keys(kb.Escape)

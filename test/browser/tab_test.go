@@ -181,11 +181,11 @@ func (p *tab) box(selector, text string) (found box) {
 	return found
 }
 
-// at returns the point on the screen of a time in the middle of a lane.
+// at returns the point on the screen of a time in the middle of a lane or a track.
 func (p *tab) at(lane string, time int64) (x, y float64) {
 	p.Helper()
 	from, to := p.view()
-	plot, row := p.box("#plot", ""), p.box(".lane", lane)
+	plot, row := p.box("#plot", ""), p.box(".lane, .track", lane)
 	return plot.X + plot.Width*float64(time-from)/float64(to-from), row.Y + row.Height/2
 }
 

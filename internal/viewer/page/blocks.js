@@ -2,16 +2,18 @@
 
 import { snap } from "./dom.js";
 import { band, lanePadding, pitch } from "./rows.js";
+import { addSliver, paintSlivers, prepareSlivers } from "./slivers.js";
 import { state } from "./state.js";
-import { colourOf, ink, stripes } from "./theme.js";
+import { hueOf, ink, stripes } from "./theme.js";
 import { view, xOf } from "./viewport.js";
 
 /** @import {Block, Frame} from "./protocol.js" */
 /** @import {Row} from "./rows.js" */
+/** @typedef {{left: number, top: number, width: number, height: number}} Box */
 
 const reach = 4; // pixels by which the pointer may miss
 const narrowestLabel = 28;
-const narrowestStriped = 4;
+const widestSliver = 8;
 
 /**
  * Maps a frame's times to the present view, which may have moved since.
@@ -39,37 +41,54 @@ function paintLabel(context, text, left, y, room) {
   context.fillText(text, left, y, room);
 }
 
+/** @type {(context: CanvasRenderingContext2D, block: Block, name: string, box: Box, alpha: number) => void} */
+function paintBlock(context, block, name, { left, top, width, height }, alpha) {
+  context.globalAlpha = alpha;
+  context.fillStyle = hueOf(block.r).css;
+  if (block.n > 1) {
+    // Stripes keep merged work from passing for one long item.
+    context.fillRect(left, top, width, height);
+    context.fillStyle = stripes(context);
+    context.fillRect(left, top, width, height);
+  } else {
+    // Copies and sets are slimmer than kernels, and a gap parts neighbours of one colour.
+    const inset = block.k === "memcpy" || block.k === "memset" ? 4 : 0;
+    context.fillRect(left, top + inset, width - 1, height - 2 * inset);
+  }
+  context.globalAlpha = 1;
+  const [from, to] = [Math.max(0, left), Math.min(view.width, left + width)];
+  if (!name || to - from < narrowestLabel) return;
+  context.fillStyle = alpha < 1 ? ink.muted : ink.onBlock;
+  paintLabel(context, name, from + 4, top + height / 2 + 0.5, to - from - 8);
+}
+
 /** @type {(context: CanvasRenderingContext2D, row: Row, frame: Frame) => void} */
 export function paintLane(context, row, frame) {
   const x = projection(frame);
   const dimmed = state.search ? 0.16 : 0.3;
+  let depth = 0;
+  let { top, height } = band(row);
+  prepareSlivers(view.width);
   for (const block of row.lane?.blocks ?? []) {
-    const [start, end] = [x(block.s), x(block.s + block.l)];
+    const start = x(block.s);
+    const end = x(block.s + block.l);
     if (end < 0 || start > view.width) continue;
-    const { left, width } = extent(start, end);
-    const { top, height } = band(row, block.d);
-    const strength = frame.filtered && !block.m ? dimmed : 1;
-    context.fillStyle = colourOf(block.r);
-    if (block.n > 1) {
-      // Merged work is as solid as it was busy, and striped so as not to pass for one long item.
-      context.globalAlpha = strength * (0.5 + 0.5 * Math.min(1, block.b / (block.l || 1)));
-      context.fillRect(left, top, width, height);
-      if (width < narrowestStriped) continue;
-      context.fillStyle = stripes(context);
-      context.fillRect(left, top, width, height);
-      continue;
+    if ((block.d ?? 0) !== depth) {
+      paintSlivers(context, top, height);
+      depth = block.d ?? 0;
+      ({ top, height } = band(row, depth));
     }
-    // Copies and sets are slimmer than kernels, and a gap parts neighbours of one colour.
-    const inset = block.k === "memcpy" || block.k === "memset" ? 4 : 0;
-    context.globalAlpha = strength;
-    context.fillRect(left, top + inset, width > 3 ? width - 1 : width, height - 2 * inset);
-    const [from, to] = [Math.max(0, left), Math.min(view.width, left + width)];
-    if (to - from < narrowestLabel) continue;
-    context.globalAlpha = 1;
-    context.fillStyle = strength < 1 ? ink.muted : ink.onBlock;
-    paintLabel(context, frame.names[block.t ?? 0], from + 4, top + height / 2 + 0.5, to - from - 8);
+    // Merged work is as solid as it was busy.
+    const solid = block.n > 1 ? 0.55 + 0.45 * Math.min(1, block.b / (block.l || 1)) : 1;
+    const alpha = frame.filtered && !block.m ? solid * dimmed : solid;
+    if (end - start < widestSliver) {
+      addSliver(start, block.n === 1 && end - start >= 3 ? end - 1 : end, hueOf(block.r).rgb, alpha);
+    } else {
+      const { left, width } = extent(start, end);
+      paintBlock(context, block, frame.names[block.t ?? 0], { left, top, width, height }, alpha);
+    }
   }
-  context.globalAlpha = 1;
+  paintSlivers(context, top, height);
 }
 
 /** @type {(row: Row, frame: Frame, pointerX: number, pointerY: number) => Block | undefined} */

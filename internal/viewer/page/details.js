@@ -11,14 +11,9 @@ import { swatch } from "./theme.js";
 /** @import {Details, Field, Launch, Request} from "./protocol.js" */
 /** @typedef {[key: string, value: Child]} Fact one with no value is left out */
 
-const longValue = 24; // characters that no longer fit beside their key
-
 /** @type {(className: string, list: Fact[]) => HTMLElement} */
 function facts(className, list) {
-  return el("dl", className, ...list.flatMap(([key, value]) => {
-    const layout = className && typeof value === "string" && value.length > longValue ? "long" : "";
-    return value ? [el("dt", layout, key), el("dd", layout, value)] : [];
-  }));
+  return el("dl", className, ...list.map(([key, value]) => (value ? el("div", "", el("dt", "", key), el("dd", "", value)) : undefined)));
 }
 
 /** @type {(id: string, title: string, action: Child, ...body: Child[]) => HTMLElement} */
@@ -31,7 +26,7 @@ function section(id, title, action, ...body) {
 /** @param {Field} field */
 function valueOf({ value, unit }) {
   if (!unit || !Number.isFinite(Number(value))) return value || "“”";
-  const number = count(Number(value));
+  const number = Math.abs(Number(value)) < 1 ? String(Number(Number(value).toPrecision(4))) : count(Number(value));
   return unit === "1" ? number : `${number} ${unit.replace("By", "B").replace(/[{}]/g, "")}`;
 }
 

@@ -46,10 +46,11 @@ function paintLaunch(context, launch, start, box) {
   }
   if (from < 0 || from > view.width) return;
 
-  const text = `launch, ${duration(launch.wait)} earlier`;
+  const text = launch.wait ? `launch, ${duration(launch.wait)} earlier` : "launch";
   const width = context.measureText(text).width + 10;
   const left = from - width - 7 >= 0 ? from - width - 7 : from + 7;
-  const y = level ? level - 9 : middle;
+  // On the right it would hide the scope's name, so it goes below if there is room.
+  const y = !level ? middle : left > from && box.top - level > 20 ? level + 10 : level - 9;
   context.fillStyle = ink.text;
   context.beginPath();
   context.roundRect(left, y - 8, width, 16, 4);
@@ -70,7 +71,7 @@ export function paintSelection(context, item) {
   if (stop >= 0 && start <= view.width) {
     const { left, width } = extent(start, stop);
     Object.assign(context, { strokeStyle: ink.text, lineWidth: 2 });
-    context.strokeRect(left - 1, box.top - 1, width + 1, box.height + 2);
+    context.strokeRect(left - 1, box.top - 1, width < 8 ? width + 2 : width + 1, box.height + 2);
   }
   if (item.launch) paintLaunch(context, item.launch, start, box);
 }

@@ -53,7 +53,7 @@ function update() {
 
   const all = held();
   setText(byId("holding"), !status ? "" : [
-    plural(status.activities, "activity", "activities") + (all ? ` in ${duration(Number(all.end - all.start))}` : ""),
+    plural(status.activities, "activity", "activities") + (all && status.activities ? ` in ${duration(Number(all.end - all.start))}` : ""),
     `${bytes(status.bytes)} of ${bytes(status.limit)}`,
     status.evicted && `${count(status.evicted)} older ones let go`,
   ].filter(Boolean).join("  ·  "));

@@ -2,7 +2,7 @@
 
 import { byId, setText, snap, surface } from "./dom.js";
 import { clock, duration } from "./format.js";
-import { held } from "./state.js";
+import { held, state } from "./state.js";
 import { ink } from "./theme.js";
 import { end, view, xOf } from "./viewport.js";
 
@@ -35,13 +35,14 @@ export function paintRuler() {
   const step = tickStep();
   const unit = [1, 1e3, 1e6].find((u) => view.span <= 1000 * u);
   const from = view.from < 0n ? 0n : view.from; // a file's clock may start at zero
-  const base = from - (from % BigInt(1000 * (unit ?? 1)));
+  const first = ((from + BigInt(step) - 1n) / BigInt(step)) * BigInt(step);
+  const base = first - (first % BigInt(1000 * (unit ?? 1)));
   const digitsOf = (/** @type {number} */ whole) => Math.max(0, Math.round(Math.log10(whole)) - Math.floor(Math.log10(step)));
   setText(byId("base"), unit ? clock(base, 6 - Math.round(Math.log10(unit))) : new Date(Number(base / 1_000_000n)).toLocaleDateString("sv"));
 
   const ticks = [];
   context.font = `11px ${ink.font}`;
-  for (let time = from - (from % BigInt(step)); time <= end(); time += BigInt(step)) {
+  for (let time = first; time <= end(); time += BigInt(step)) {
     const x = snap(xOf(time));
     if (x < 0) continue;
     ticks.push(x);
@@ -61,5 +62,5 @@ function placeThumb(all) {
   const share = (/** @type {bigint} */ time) => (all ? Math.max(0, Math.min(1, Number(time - all.start) / Number(all.end - all.start + 1n))) : 0);
   const { style } = byId("thumb");
   style.left = `min(${share(view.from) * 100}%, 100% - 8px)`;
-  style.width = all ? `max(${(share(end()) - share(view.from)) * 100}%, 8px)` : "0";
+  style.width = all && state.status?.activities ? `max(${(share(end()) - share(view.from)) * 100}%, 8px)` : "0";
 }

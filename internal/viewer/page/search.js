@@ -2,18 +2,19 @@
 
 import { byId, setText } from "./dom.js";
 import { count } from "./format.js";
-import { toast } from "./notices.js";
 import { reveal, selectBy } from "./selection.js";
 import { emit, on, state } from "./state.js";
 import { end, view } from "./viewport.js";
 
 /** @type {HTMLInputElement} */
 const box = byId("search");
+let missed = false; // the last step found nothing in all that is held
 
 /** @param {string} text */
 export function setSearch(text) {
   if (box.value !== text) box.value = text;
   state.search = text.trim();
+  missed = false;
   emit("view");
 }
 
@@ -25,7 +26,14 @@ export async function findNext(direction) {
     () => ({ step: { search, direction, item: state.item?.id, at: String(direction > 0 ? view.from : end()) } }),
     reveal,
   );
-  if (!found && state.link === "open") toast(`Nothing matches “${search}”.`);
+  missed = !found && state.link === "open" && search === state.search;
+  showCount();
+}
+
+function showCount() {
+  const matches = state.frame?.matches ?? 0;
+  byId("found").hidden = !state.search;
+  if (state.fresh) setText(byId("matches"), missed && !matches ? "No match" : `${count(matches)} in view`);
 }
 
 export function startSearch() {
@@ -35,8 +43,5 @@ export function startSearch() {
   });
   byId("previous").addEventListener("click", () => findNext(-1));
   byId("next").addEventListener("click", () => findNext(1));
-  on(["frame"], () => {
-    byId("found").hidden = !state.search;
-    if (state.fresh) setText(byId("matches"), state.search && `${count(state.frame?.matches ?? 0)} in view`);
-  });
+  on(["frame"], showCount);
 }

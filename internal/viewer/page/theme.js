@@ -4,13 +4,13 @@ import { el } from "./dom.js";
 import { emit } from "./state.js";
 
 const storageKey = "otelgpu.theme";
-const hues = 10;
+const hues = 11; // a prime, so that ids with a stride still take them all
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
 const root = document.documentElement;
 
 export const ink = { text: "", muted: "", line: "", grid: "", onBlock: "", panel: "", track: "", off: "", font: "" };
 
-/** @type {string[]} */
+/** @type {{css: string, rgb: number[]}[]} */
 let fills = [];
 /** @type {string | null} */
 let chosen = null;
@@ -18,19 +18,19 @@ let chosen = null;
 let pattern;
 
 /** @param {number | undefined} request */
-function hueOf(request) {
+function indexOf(request) {
   return request ? 1 + (request % hues) : 0;
 }
 
 /** @param {number | undefined} request */
-export function colourOf(request) {
-  return fills[hueOf(request)];
+export function hueOf(request) {
+  return fills[indexOf(request)];
 }
 
 /** @param {number | undefined} request */
 export function swatch(request) {
   const made = el("i", "swatch");
-  made.style.background = `var(--hue-${hueOf(request)})`;
+  made.style.background = `var(--hue-${indexOf(request)})`;
   return made;
 }
 
@@ -52,7 +52,10 @@ function apply() {
   root.dataset.theme = chosen ?? (systemDark.matches ? "dark" : "light");
   const style = getComputedStyle(root);
   for (const name of /** @type {(keyof typeof ink)[]} */ (Object.keys(ink))) ink[name] = style.getPropertyValue(`--${name}`);
-  fills = Array.from({ length: hues + 1 }, (_, i) => style.getPropertyValue(`--hue-${i}`));
+  fills = Array.from({ length: hues + 1 }, (_, i) => {
+    const css = style.getPropertyValue(`--hue-${i}`).trim();
+    return { css, rgb: [1, 3, 5].map((at) => parseInt(css.slice(at, at + 2), 16)) };
+  });
   emit("scene");
 }
 

@@ -1,6 +1,6 @@
 // What lies under the pointer, and the tooltip that tells of it.
 
-import { blockAt } from "./blocks.js";
+import { blockAt, projection } from "./blocks.js";
 import { byId, el, fill } from "./dom.js";
 import { clock, count, duration, percent, quantity } from "./format.js";
 import { rows } from "./rows.js";
@@ -41,6 +41,9 @@ function describe({ x, row, frame, block }) {
       note(at(block.s)),
     ];
   }
+  const timeX = projection(frame);
+  const off = row.lane && row.group.off?.find(([from, to]) => timeX(from) <= x && x <= timeX(to));
+  if (off) return [el("strong", "", "Capture was off"), note(`for ${duration(off[1] - off[0])}`)];
   const point = row.track && pointAt(row.track, frame, x);
   if (!point || !row.track) return undefined;
   const { name, unit } = row.track;

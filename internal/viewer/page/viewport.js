@@ -71,6 +71,7 @@ function settle(mode) {
 
 /** @param {number} pixels */
 export function pan(pixels) {
+  if (!held()) return;
   shift((pixels * view.span) / view.width);
   settle("fixed");
 }
@@ -82,7 +83,8 @@ export function pan(pixels) {
  */
 export function zoom(factor, x) {
   const all = held();
-  const longest = Math.max(view.span, all ? 2 * Number(all.end - all.start) : 0, state.hello?.live ? 60e9 : 0);
+  if (!all) return;
+  const longest = Math.max(view.span, 2 * Number(all.end - all.start), state.hello?.live ? 60e9 : 0);
   const span = Math.max(shortest, Math.min(longest, view.span * factor));
   shift((view.span - span) * (x === undefined ? 0.5 : x / view.width));
   view.span = span;

@@ -72,6 +72,42 @@ func TestNamesStayText(t *testing.T) {
 	p.hasNoMarkup()
 }
 
+// batchRecording has one step that serves two requests, which weigh 1 and 3.
+func batchRecording(t testing.TB) string {
+	span := func(n byte) activity.SpanContext {
+		return activity.SpanContext{TraceID: [16]byte{n}, SpanID: [8]byte{n}, Sampled: true}
+	}
+	return record(t, func(write func(*activity.Batch)) {
+		write(&activity.Batch{
+			Time: epoch + 1e6,
+			Scopes: []activity.Scope{
+				{ID: 1, Span: span(1), Start: epoch, Thread: 1, Operation: "light"},
+				{ID: 2, Span: span(2), Start: epoch, Thread: 2, Operation: "heavy"},
+				{ID: 3, Kind: activity.ScopeBatch, Name: "step", Start: epoch + 1e5, Thread: 3, Members: []activity.Member{{Span: span(1), Weight: 1}, {Span: span(2), Weight: 3}}},
+			},
+			ScopeEnds: []activity.ScopeEnd{{ID: 1, Time: epoch + 1e6}, {ID: 2, Time: epoch + 1e6}, {ID: 3, Time: epoch + 9e5}},
+			Launches:  []activity.Launch{{Correlation: 1, Scope: 3, Thread: 3, Time: epoch + 2e5}},
+			Records:   []activity.Record{{Kind: activity.Kernel, Name: "decode", Stream: 7, Correlation: 1, Start: epoch + 3e5, End: epoch + 7e5}},
+			Logs:      []activity.Log{{Scope: 1, Thread: 1, Time: epoch + 5e4, Text: "queued"}},
+		})
+	})
+}
+
+func TestBatchesAndLogsLeadToRequests(t *testing.T) {
+	address, _ := serve(t, batchRecording(t))
+	p := open(t, address)
+	p.click("#kernels button")
+	p.sees("#request", "2 served")
+	p.click(".members button:last-child")
+	p.sees("#chosen", "heavy")
+	p.sees("#request", "300 µs of 1 batch")
+
+	p.click("#tab-log")
+	p.click("#log button")
+	p.sees("#chosen", "light")
+	p.sees("#request", "100 µs of 1 batch")
+}
+
 func TestManyLanesScrollAndFold(t *testing.T) {
 	const streams = 100
 	address, _ := serve(t, record(t, func(write func(*activity.Batch)) {
@@ -97,6 +133,32 @@ func TestManyLanesScrollAndFold(t *testing.T) {
 		lanes, lane := p.box("#lanes", ""), p.box(".lane", "stream 50")
 		return lane.Y >= lanes.Y && lane.Y+lane.Height <= lanes.Y+lanes.Height
 	})
+}
+
+func TestCounterTracksShareTheAxis(t *testing.T) {
+	address, _ := serve(t, record(t, func(write func(*activity.Batch)) {
+		b := &activity.Batch{Time: epoch + 2e6, Hardware: true, Devices: []activity.Device{{ID: "test-0"}}}
+		b.Catalog = []activity.Counter{{Name: "active", Unit: "%"}}
+		for i, value := range []float64{10, 90} {
+			start := epoch + int64(i)*1e6
+			b.Counters = append(b.Counters, activity.CounterSample{Name: "active", Start: start, End: start + 1e6, Value: value})
+		}
+		write(b)
+		write(&activity.Batch{Time: epoch + 2e6, Process: 1, Records: []activity.Record{{Kind: activity.Kernel, Name: "k", Stream: 7, Start: epoch + 1e6, End: epoch + 2e6}}})
+	}))
+	p := open(t, address)
+	for _, c := range []struct {
+		at    int64
+		value string
+		high  bool
+	}{{epoch + 9e5, "10%", false}, {epoch + 11e5, "90%", true}} {
+		x, y := p.at("active", c.at)
+		p.hover(x, y)
+		p.sees("#tooltip", c.value)
+		if painted := p.pixel(x, y)[3] > 0; painted != c.high {
+			t.Errorf("at %s, the track is painted half way up: %v", c.value, painted)
+		}
+	}
 }
 
 func TestThemesAndDensity(t *testing.T) {
