@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"syscall"
@@ -50,15 +51,43 @@ func wholeLines(file *os.File, size int64) int64 {
 	return start + int64(bytes.LastIndexByte(tail, '\n')+1)
 }
 
-func openLines(path string, resume bool) (*os.File, error) {
+// isFull reports whether err comes of a full disk, which must not keep a program from running.
+func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+
+func openLines(path string, resume bool) (io.WriteCloser, error) {
 	if err := checkOutput(path); err != nil {
 		return nil, err
 	}
+	keep := nothing
 	if resume {
-		return openAlone(path, wholeLines)
+		keep = wholeLines
 	}
-	return openAlone(path, nothing)
+	file, err := openAlone(path, keep)
+	if isFull(err) {
+		return noRoom{err}, nil
+	}
+	return lineFile{file}, err
 }
+
+// A lineFile takes back the part of a line that a full disk has let through, or it
+// would spoil the next line once there is room.
+type lineFile struct{ *os.File }
+
+func (f lineFile) Write(line []byte) (int, error) {
+	n, err := f.File.Write(line)
+	if err != nil && n > 0 {
+		if info, cause := f.Stat(); cause == nil && f.Truncate(info.Size()-int64(n)) == nil {
+			n = 0
+		}
+	}
+	return n, err
+}
+
+// noRoom stands for a file that could not be made.
+type noRoom struct{ cause error }
+
+func (f noRoom) Write([]byte) (int, error) { return 0, f.cause }
+func (noRoom) Close() error                { return nil }
 
 // openRecording resumes in FILE.1 and so on, since the last may end in mid-frame.
 func openRecording(path string, resume bool) (*os.File, error) {

@@ -47,6 +47,7 @@ func openOutput(cmd *cobra.Command, path string, optional bool, warn func(error)
 		if err != nil {
 			return nil, err
 		}
+		network.Waiting = teller(cmd)
 		out.Destination, out.name, out.close = network, network.String(), func() error { return network.Close(cmd.Context()) }
 	}
 	return out, nil
@@ -57,4 +58,8 @@ func checkOutput(path string) error {
 		return fmt.Errorf("%s is a recording, which --output would overwrite", path)
 	}
 	return nil
+}
+
+func teller(cmd *cobra.Command) func(string) {
+	return func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), "otelgpu:", text) }
 }

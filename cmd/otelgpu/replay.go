@@ -63,7 +63,7 @@ func runReplay(cmd *cobra.Command, paths []string, f replayFlags) error {
 	options := replay.Options{
 		Bridge:   f.bridge,
 		Warn:     warner(cmd),
-		Progress: func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), "otelgpu:", text) },
+		Progress: teller(cmd),
 	}
 	if err := f.bridge.Validate(); err != nil {
 		return err

@@ -19,8 +19,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelgpu/opentelemetry-gpu/internal/agent"
+	"github.com/otelgpu/opentelemetry-gpu/internal/queue"
 	"github.com/otelgpu/opentelemetry-gpu/internal/supervise"
 )
+
+// lastRound is how long a reader gets for what the rings still hold, before the export.
+const lastRound = 7 * time.Second
 
 type runFlags struct {
 	serve  serveFlags
@@ -100,7 +104,7 @@ func runSupervisor(cmd *cobra.Command, command []string, f runFlags) error {
 	variables = append(variables, "OTELGPU_OUTPUT=", "OTELGPU_RECORD=", "OTELGPU_COUNTERS=", "OTELGPU_VIEW=") // those are ours
 	status, err := supervise.Run(supervise.Config{
 		Command: command, Env: override(os.Environ(), variables), ReaderArgs: os.Args[1:], ReaderEnv: readerEnv,
-		Listener: socket.File, Warn: warn,
+		Listener: socket.File, FinishLimit: lastRound + queue.CloseLimit(), Warn: warn,
 	})
 	if remove(); err != nil {
 		fmt.Fprintln(cmd.ErrOrStderr(), "otelgpu:", err)

@@ -21,6 +21,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/internal/direct"
 	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
 	"github.com/otelgpu/opentelemetry-gpu/internal/hardware"
+	"github.com/otelgpu/opentelemetry-gpu/internal/queue"
 	"github.com/otelgpu/opentelemetry-gpu/internal/report"
 	"github.com/otelgpu/opentelemetry-gpu/internal/settings"
 	"github.com/otelgpu/opentelemetry-gpu/internal/viewer"
@@ -98,6 +99,9 @@ func openServer(cmd *cobra.Command, f serveFlags, socket *os.File, title string,
 		file, err := openRecording(f.record, resume)
 		if err == nil {
 			s.options.Recorder, err = agent.NewRecorder(file, f.recordLimit)
+		} else if isFull(err) {
+			s.options.Warn(fmt.Errorf("there is no recording, and tracing goes on: %w", err))
+			err = nil
 		}
 		if err != nil {
 			return nil, err
@@ -132,10 +136,10 @@ func (s *server) openQueue(cmd *cobra.Command, path string, resume, optional boo
 	switch path {
 	case "":
 		if optional && !exporters.Configured() {
-			s.options.Queue = direct.NewQueue(direct.Discard{}, s.options.Warn)
+			s.options.Queue = queue.ToFile(direct.Discard{}, "nowhere", s.options.Warn)
 			return nil
 		}
-		if s.options.Queue, err = direct.DialQueue(cmd.Context(), s.options.Warn); err == nil {
+		if s.options.Queue, err = queue.Dial(cmd.Context(), s.options.Warn); err == nil {
 			s.name = s.options.Queue.String()
 		}
 		return err
@@ -148,7 +152,7 @@ func (s *server) openQueue(cmd *cobra.Command, path string, resume, optional boo
 		}
 		to, s.file, s.name = file, file, path
 	}
-	s.options.Queue = direct.NewQueue(direct.Lines{To: to}, s.options.Warn)
+	s.options.Queue = queue.ToFile(direct.Lines{To: to}, s.name, s.options.Warn)
 	return nil
 }
 

@@ -14,8 +14,12 @@ enum { BUFFER_SIZE = 64 << 10, MIN_HELD = 64 << 20 };
 static bool whole_graphs, lent_before;
 
 static size_t take_dropped(void) {
+	static bool told;
 	size_t dropped = 0;
-	return otelgpu_cupti.dropped(NULL, 0, &dropped) ? 0 : dropped;
+	int result = otelgpu_cupti.dropped(NULL, 0, &dropped);
+	if (result && !told) otelgpu_say("CUPTI gave error %d when asked what it dropped, so records may be missing that are not counted", result);
+	told = told || result;
+	return result ? 0 : dropped;
 }
 
 static void flush(uint32_t flags) {

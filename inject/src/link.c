@@ -87,7 +87,7 @@ bool otelgpu_link_open(void) {
 	events_size = records_size / 4 < MIN_EVENTS ? MIN_EVENTS : records_size / 4 > MAX_EVENTS ? MAX_EVENTS : records_size / 4;
 	uint8_t *base = map_memory(2 * OTELGPU_RING_HEADER + records_size + events_size);
 	if (!base) {
-		otelgpu_say("cannot make the ring, so this process is not traced: %s", strerror(errno));
+		otelgpu_say("cannot make the ring, so this process is not traced: %s", errno == EFBIG ? "it is larger than `ulimit -f`; raise that, or lower --ring-size" : strerror(errno));
 		drop(&memory);
 		return false;
 	}

@@ -74,13 +74,17 @@ void otelgpu_read_settings(void) {
 	if (read_number("OTELGPU_RING_SIZE", MIN_RING, MAX_RING, "bytes, from 65536 to 1073741824", &number)) s->ring_size = (size_t)number;
 }
 
-// A closed pipe must not end the program.
+// Neither a closed pipe nor a limit on the size of files must end the program.
 static void write_quietly(int fd, const char *text, size_t size) {
-	sigset_t pipe_signal, before;
-	sigemptyset(&pipe_signal);
-	sigaddset(&pipe_signal, SIGPIPE);
-	pthread_sigmask(SIG_BLOCK, &pipe_signal, &before);
-	if (write(fd, text, size) < 0 && errno == EPIPE) sigtimedwait(&pipe_signal, NULL, &(struct timespec){0});
+	sigset_t fatal, before;
+	sigemptyset(&fatal);
+	sigaddset(&fatal, SIGPIPE);
+	sigaddset(&fatal, SIGXFSZ);
+	pthread_sigmask(SIG_BLOCK, &fatal, &before);
+	if (write(fd, text, size) < 0 && (errno == EPIPE || errno == EFBIG)) {
+		sigdelset(&fatal, errno == EPIPE ? SIGXFSZ : SIGPIPE);
+		sigtimedwait(&fatal, NULL, &(struct timespec){0});
+	}
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 

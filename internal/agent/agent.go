@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
-	"github.com/otelgpu/opentelemetry-gpu/internal/direct"
 	"github.com/otelgpu/opentelemetry-gpu/internal/hardware"
+	"github.com/otelgpu/opentelemetry-gpu/internal/queue"
 	"github.com/otelgpu/opentelemetry-gpu/internal/remote"
 	"github.com/otelgpu/opentelemetry-gpu/internal/report"
 	"github.com/otelgpu/opentelemetry-gpu/internal/timeline"
@@ -33,7 +33,7 @@ const (
 type Options struct {
 	Bridge          bridge.Config
 	Hardware        hardware.Options
-	Queue           *direct.Queue
+	Queue           *queue.Queue
 	MetricsInterval time.Duration
 	Recorder        *Recorder        // may be nil
 	Report          *report.Report   // may be nil; complete when Serve returns
@@ -46,6 +46,7 @@ type Agent struct {
 	options     Options
 	listener    *net.UnixListener
 	machine     *machine
+	countLate   func(reason string, spans int64)
 	stopping    chan struct{}
 	stopOnce    sync.Once
 	connections atomic.Int64
@@ -68,7 +69,7 @@ func New(socket *os.File, options Options) (*Agent, error) {
 		options: options, listener: listener.(*net.UnixListener), stopping: make(chan struct{}),
 		processes: map[uint64]*process{}, warned: map[string]bool{},
 	}
-	a.machine = a.newMachine()
+	a.machine, a.countLate = a.newMachine(), newLateCounter(options.Queue)
 	a.options.Bridge.Node = a.machine.node
 	return a, nil
 }
@@ -135,10 +136,13 @@ func (a *Agent) handle(conn *net.UnixConn) {
 	message := make([]byte, remote.MaxHello)
 	_ = conn.SetReadDeadline(time.Now().Add(helloPatience))
 	n, fd, err := receive(conn, message)
+	_ = conn.SetReadDeadline(time.Time{})
+	if errors.Is(err, os.ErrDeadlineExceeded) && waiting(conn) { // it was this process that stalled
+		n, fd, err = receive(conn, message)
+	}
 	if err != nil {
 		return
 	}
-	_ = conn.SetReadDeadline(time.Time{})
 	hello := remote.ParseHello(message[:n])
 	if fd < 0 {
 		a.control(conn, hello)

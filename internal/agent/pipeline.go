@@ -15,6 +15,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
 	"github.com/otelgpu/opentelemetry-gpu/internal/attrs"
 	"github.com/otelgpu/opentelemetry-gpu/internal/direct"
+	"github.com/otelgpu/opentelemetry-gpu/internal/queue"
 	"github.com/otelgpu/opentelemetry-gpu/internal/remote"
 	"github.com/otelgpu/opentelemetry-gpu/internal/report"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
@@ -37,7 +38,7 @@ type pipeline struct {
 	process *process
 	source  *remote.Source
 	batch   activity.Batch
-	lane    *direct.Lane
+	lane    *queue.Lane
 	sink    *direct.Sink
 	into    bridge.Sink
 	bridge  *bridge.Bridge
@@ -130,10 +131,24 @@ func (p *pipeline) countDropped() {
 	full, failed := p.lane.TakeDropped()
 	for reason, n := range map[string]int64{semconv.ReasonQueueFull: full, semconv.ReasonExportFailed: failed} {
 		if n > 0 {
-			p.into.Measure(bridge.Measurement{
-				Metric: semconv.MetricSpansDropped, Attributes: attribute.NewSet(semconv.Reason.String(reason)), Value: float64(n), Time: time.Now(),
-			})
+			p.into.Measure(droppedSpans(reason, n))
 		}
+	}
+}
+
+func droppedSpans(reason string, spans int64) bridge.Measurement {
+	return bridge.Measurement{
+		Metric: semconv.MetricSpansDropped, Attributes: attribute.NewSet(semconv.Reason.String(reason)), Value: float64(spans), Time: time.Now(),
+	}
+}
+
+// newLateCounter counts, under the agent's own resource, the spans that are lost after
+// their process has ended. Its totals go out at once, as there may be no later time.
+func newLateCounter(q *queue.Queue) func(reason string, spans int64) {
+	sink := direct.NewSink(context.Background(), q.Lane(), ownResource())
+	return func(reason string, spans int64) {
+		sink.Measure(droppedSpans(reason, spans))
+		_, _ = sink.Close() // a lane never fails
 	}
 }
 
@@ -145,6 +160,7 @@ func (p *pipeline) finish() {
 	p.sink.Flush()
 	p.countDropped()
 	_, _ = p.sink.Close() // a lane never fails
+	p.lane.OnDrop(p.countLate)
 	if p.options.Report != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()

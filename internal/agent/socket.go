@@ -11,6 +11,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -160,12 +161,13 @@ func peer(conn *net.UnixConn) (credentials unix.Ucred, err error) {
 	return *found, nil
 }
 
-// waiting reports whether a connection waits to be accepted.
-func waiting(listener *net.UnixListener) (ready bool) {
-	if raw, err := listener.SyscallConn(); err == nil {
+// waiting reports whether a connection waits to be accepted, or a message to be read.
+func waiting(socket syscall.Conn) (ready bool) {
+	if raw, err := socket.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
-			n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-			ready = n > 0 || errors.Is(err, unix.EINTR)
+			for n, err := 0, error(unix.EINTR); errors.Is(err, unix.EINTR); ready = n > 0 {
+				n, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+			}
 		})
 	}
 	return ready

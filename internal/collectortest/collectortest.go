@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -52,6 +53,8 @@ type Collector struct {
 // New returns a collector that is not started.
 func New(t testing.TB, protocol string) *Collector {
 	c := &Collector{t: t, Protocol: protocol, Address: "127.0.0.1:0", answers: make(chan Answer, 1024), stop: func() {}}
+	syscall.ForkLock.RLock() // or a child would keep the listener open until its exec
+	defer syscall.ForkLock.RUnlock()
 	listener := c.Listen()
 	defer listener.Close()
 	c.Address = listener.Addr().String()
@@ -96,9 +99,14 @@ func (c *Collector) check(err error) {
 
 // Listen takes connections on the port, and never answers them.
 func (c *Collector) Listen() net.Listener {
-	listener, err := net.Listen("tcp", c.Address)
-	c.check(err)
-	return listener
+	// A child that was forked just before Stop has the last listener until its exec.
+	for limit := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		listener, err := net.Listen("tcp", c.Address)
+		if err == nil || time.Now().After(limit) {
+			c.check(err)
+			return listener
+		}
+	}
 }
 
 // Start serves, and gives the next requests with spans these answers. Later ones are accepted.

@@ -187,9 +187,10 @@ func TestOtherFilesAreRefused(t *testing.T) {
 }
 
 func TestAFullDiskIsReportedAtClose(t *testing.T) {
-	w, _ := NewWriter(&file{room: 100})
-	if w.Write(&sample(1)[0]) == nil || w.Close() == nil {
-		t.Error("no error")
+	for _, room := range []int{1, 100} {
+		if w, err := NewWriter(&file{room: room}); err != nil || w.Write(&sample(1)[0]) == nil || w.Close() == nil {
+			t.Errorf("with room for %d bytes, the start gave %v, or what follows no error", room, err)
+		}
 	}
 }
 

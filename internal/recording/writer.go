@@ -25,13 +25,13 @@ type Writer struct {
 	err    error
 }
 
-// NewWriter starts a recording in out, which it owns from now on.
+// NewWriter starts a recording in out, which it owns from now on. A disk that is full
+// already fails the first Write, as one that fills would a later one.
 func NewWriter(out io.WriteCloser) (*Writer, error) {
-	if _, err := out.Write(binary.LittleEndian.AppendUint16([]byte(magic), version)); err != nil {
-		return nil, errors.Join(err, out.Close())
-	}
 	packer, err := flate.NewWriter(nil, flate.BestSpeed)
-	return &Writer{out: out, codec: codec{version: version, index: map[string]uint64{}}, packer: packer, idle: map[uint64]int64{}}, err
+	w := &Writer{out: out, codec: codec{version: version, index: map[string]uint64{}}, packer: packer, idle: map[uint64]int64{}}
+	_, w.err = out.Write(binary.LittleEndian.AppendUint16([]byte(magic), version))
+	return w, err
 }
 
 // Write adds a batch. Of a process's run of empty ones it keeps the last, whose

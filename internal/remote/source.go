@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
+	"strings"
 
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
@@ -29,6 +31,7 @@ type Source struct {
 	clock   clock
 	harm    harmWatch
 	root    activity.SpanContext
+	warning error // for the first read that has no other
 
 	started, resumed bool
 }
@@ -52,10 +55,12 @@ func newSource(hello Hello, memory []byte, recordsSize int) *Source {
 		records.SkipToFresh()
 	}
 	events, _ := ring.Join(memory[recordsSize:])
-	return &Source{
+	s := &Source{
 		memory: memory, ring: records, records: anyVendor(records), events: newEvents(events, hello.resource()),
-		clock: newClock(hello), root: hello.parent(), resumed: resumed,
+		clock: newClock(hello), resumed: resumed,
 	}
+	s.root, s.warning = hello.parent()
+	return s
 }
 
 // anyVendor decodes a ring once it says whose records it holds. A process may send its
@@ -76,9 +81,14 @@ func anyVendor(r *ring.Ring) ring.Decoder {
 	}
 }
 
-func (h Hello) parent() activity.SpanContext {
-	carrier := propagation.MapCarrier{"traceparent": h["TRACEPARENT"], "tracestate": h["TRACESTATE"]}
-	return attrs.SpanFromOTel(trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), carrier)))
+func (h Hello) parent() (activity.SpanContext, error) {
+	text := strings.TrimSpace(h["TRACEPARENT"])
+	carrier := propagation.MapCarrier{"traceparent": text, "tracestate": h["TRACESTATE"]}
+	parent := trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), carrier))
+	if text != "" && !parent.IsValid() {
+		return activity.SpanContext{}, fmt.Errorf("TRACEPARENT=%.80q is ignored: want 00-<32 hex digits>-<16 hex digits>-01, in lower case", text)
+	}
+	return attrs.SpanFromOTel(parent), nil
 }
 
 // Read adds a bounded amount to an empty batch, sets its time, and reports whether
@@ -102,7 +112,10 @@ func (s *Source) Read(b *activity.Batch) (more bool, err error) {
 			counts[i].N = min(counts[i].N, math.MaxUint32) // or a counter could overflow
 		}
 	}
-	return more, cmp.Or(harm, eventsErr, err)
+	if err = cmp.Or(harm, eventsErr, err); err == nil {
+		err, s.warning = s.warning, nil
+	}
+	return more, err
 }
 
 func (s *Source) start(b *activity.Batch) {

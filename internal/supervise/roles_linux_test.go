@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -49,15 +50,13 @@ const testEchoWindow = 500 * time.Millisecond
 
 func playSupervisor(command []string) {
 	echoWindow = testEchoWindow
-	if limit, err := time.ParseDuration(os.Getenv("FINISH_LIMIT")); err == nil {
-		finishLimit = limit
-	}
+	limit := must(time.ParseDuration(cmp.Or(os.Getenv("FINISH_LIMIT"), "15s")))
 	if os.Getenv("SUBREAPER") != "" {
 		must(0, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 	}
 	listener := must(net.ListenUnix("unix", &net.UnixAddr{Name: "socket"}))
 	status, err := Run(Config{
-		Command: command, ReaderArgs: []string{os.Getenv("READER")}, Listener: must(listener.File()),
+		Command: command, ReaderArgs: []string{os.Getenv("READER")}, Listener: must(listener.File()), FinishLimit: limit,
 		Warn: func(err error) {
 			fmt.Fprintln(os.Stderr, err)
 			report("warning %v", err)

@@ -3,7 +3,10 @@
 // reader cannot end the program, even where it is a container's first process.
 package supervise
 
-import "os"
+import (
+	"os"
+	"time"
+)
 
 // readerName is the reader's argv[0] and its name in ps.
 const readerName = "otelgpu-reader"
@@ -19,6 +22,9 @@ type Config struct {
 	// Listener stays open from one reader to the next, so that connections wait
 	// and are not refused. It may be nil.
 	Listener *os.File
+
+	// FinishLimit is how long the reader gets after the program has ended.
+	FinishLimit time.Duration
 
 	// Warn hears of trouble with the reader, on a goroutine of its own. It may be nil.
 	Warn func(error)

@@ -24,9 +24,6 @@ const (
 	patience = time.Second
 )
 
-// finishLimit is how long the reader gets after the program has ended.
-var finishLimit = 15 * time.Second
-
 // A supervisor does everything on one goroutine, so it never signals an id that
 // it has reaped.
 type supervisor struct {
@@ -229,7 +226,7 @@ func (s *supervisor) warnOfRestart(fate string) {
 // awaitReader lets a reader drain what the program left. If there is none, or
 // it is killed meanwhile, one more is started.
 func (s *supervisor) awaitReader() {
-	began, limit, spare := time.Now(), time.After(finishLimit), true
+	began, limit, spare := time.Now(), time.After(s.FinishLimit), true
 	if s.reader != nil {
 		s.reader.finish()
 	}
@@ -257,7 +254,7 @@ func (s *supervisor) awaitReader() {
 			}
 			s.warnOfRestart(s.readerFate())
 		case <-limit:
-			s.warnings <- fmt.Errorf("the reader had not finished %v after the program; what it held is lost", finishLimit)
+			s.warnings <- fmt.Errorf("the reader had not finished %v after the program; what it held is lost", s.FinishLimit)
 			return
 		}
 	}

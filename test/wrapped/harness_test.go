@@ -41,6 +41,7 @@ func TestMain(m *testing.M) {
 		return strings.HasPrefix(v, "OTEL") && !strings.HasPrefix(v, "OTELGPU_CUPTI_PATH=")
 	})
 	environment = append(environment, "OTELGPU_DIR="+scratch, "OTELGPU_DEVICE_METRICS="+strconv.FormatBool(onGPU))
+	environment = append(environment, "OTEL_EXPORTER_OTLP_TIMEOUT=120000") // or on a busy machine a run's exit would not wait for the export
 	puppet = filepath.Join(scratch, "puppet")
 	prepare()
 	m.Run()
