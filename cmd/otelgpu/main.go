@@ -24,6 +24,9 @@ func main() {
 	if err == nil {
 		return
 	}
+	if errors.Is(err, context.Canceled) { // which only a signal does
+		err = exitError{errors.New("interrupted"), 128 + int(syscall.SIGINT)}
+	}
 	fmt.Fprintln(os.Stderr, "otelgpu:", err)
 	if exit, ok := errors.AsType[exitError](err); ok {
 		os.Exit(exit.code)

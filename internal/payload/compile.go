@@ -36,9 +36,9 @@ func sources() map[string][]byte {
 var gateUnits = []string{"rocm_gate.c", "settings.c"}
 
 // Compile builds the injected library and its gate with $CC, or else cc, and returns
-// them by name.
-func Compile(moreFlags ...string) (map[string][]byte, error) {
-	dir, err := os.MkdirTemp("", "otelgpu-build")
+// them by name. It writes only under scratch, or if that is empty the temporary folder.
+func Compile(scratch string, moreFlags ...string) (map[string][]byte, error) {
+	dir, err := os.MkdirTemp(scratch, ".otelgpu-build")
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func Compile(moreFlags ...string) (map[string][]byte, error) {
 func link(dir, name string, arguments []string) ([]byte, error) {
 	compiler := strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("CC")), "cc"))
 	cmd := exec.Command(compiler[0], slices.Concat(compiler[1:], compileFlags, arguments, []string{"-o", name, "-ldl"})...)
-	cmd.Dir = dir
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "TMPDIR=.")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("%w: %w; install a C compiler, or use an otelgpu from `make build` or `make dist`, which needs none%s",
 			errCompile, err, strings.TrimRight("\n"+string(output), "\n"))

@@ -36,36 +36,61 @@ func (f Folder) Gate() string { return filepath.Join(string(f), gateName) }
 // Python returns the folder that belongs on PYTHONPATH.
 func (f Folder) Python() string { return filepath.Join(string(f), "python") }
 
-// Unpack makes the files under dir, or if that is empty in the user's cache or
-// else the temporary folder. Each build has a folder of its own, so an upgrade
-// never changes a library that is in use. Many processes may call it at once.
-func Unpack(dir string) (Folder, error) {
-	if dir != "" {
-		return unpack(dir)
-	}
-	cache, err := os.UserCacheDir()
-	if err == nil {
-		var folder Folder
-		_ = os.MkdirAll(cache, 0o700) // the cache itself is private; unpack tells of a failure
-		if folder, err = unpack(filepath.Join(cache, "otelgpu")); err == nil || errors.Is(err, errCompile) {
-			return folder, err
+// Unpack makes the files under dir, or if that is empty in the first that will do of
+// the user's cache, the temporary folder and XDG_RUNTIME_DIR. Each build has a folder of
+// its own, so an upgrade never changes a library that is in use. Many processes may
+// call it at once.
+func Unpack(dir string) (folder Folder, err error) {
+	tries := []func() (Folder, error){func() (Folder, error) { return unpack(dir) }}
+	if dir == "" {
+		tries = []func() (Folder, error){unpackInCache, inShared(os.TempDir())}
+		if runtimeDir := os.Getenv("XDG_RUNTIME_DIR"); runtimeDir != "" {
+			tries = append(tries, inShared(runtimeDir))
 		}
 	}
-	dir = filepath.Join(os.TempDir(), fmt.Sprintf("otelgpu-%d", os.Geteuid()))
-	if cause := makeOwnFolder(dir); cause != nil {
-		return "", fmt.Errorf("%w; %w; name a folder with --dir", err, cause)
+	var causes []string
+	for _, try := range tries {
+		if folder, err = try(); err == nil || errors.Is(err, errCompile) {
+			return folder, err
+		}
+		causes = append(causes, err.Error())
 	}
-	return unpack(dir)
+	return "", fmt.Errorf("%s; name another folder with --dir", strings.Join(causes, "; "))
+}
+
+func unpackInCache() (Folder, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	_ = os.MkdirAll(cache, 0o700) // the cache itself is private; unpack tells of a failure
+	return unpack(filepath.Join(cache, "otelgpu"))
+}
+
+// inShared unpacks under a folder that other users may write to.
+func inShared(parent string) func() (Folder, error) {
+	return func() (Folder, error) {
+		dir := filepath.Join(parent, fmt.Sprintf("otelgpu-%d", os.Geteuid()))
+		if err := makeOwnFolder(dir); err != nil {
+			return "", err
+		}
+		return unpack(dir)
+	}
 }
 
 func unpack(dir string) (Folder, error) {
+	if err := MakeFolder(dir); err != nil {
+		return "", err
+	} else if isNoexec(dir) { // CUDA would fail to load the library, and say nothing
+		return "", fmt.Errorf("%s is mounted noexec", dir)
+	}
 	files := plainFiles()
 	dir, err := filepath.Abs(filepath.Join(dir, fingerprint(files, sources(), prebuilt)))
 	if err != nil {
 		return "", err
 	}
 	if strings.ContainsRune(dir, os.PathListSeparator) {
-		return "", fmt.Errorf("%s cannot be on PYTHONPATH; name another folder with --dir", dir)
+		return "", fmt.Errorf("%s cannot be on PYTHONPATH", dir)
 	}
 	for name, content := range files {
 		if err := ensure(filepath.Join(dir, name), content); err != nil {
@@ -77,7 +102,7 @@ func unpack(dir string) (Folder, error) {
 		if exists(folder.Library()) && exists(folder.Gate()) {
 			return folder, nil
 		}
-		if built, err = Compile(); err != nil {
+		if built, err = Compile(dir); err != nil {
 			return "", err
 		}
 	}

@@ -200,6 +200,8 @@ func FuzzDecode(f *testing.F) {
 		if _, known := kindNames[kind]; known != (record != nil) || known && record.Kind() != kind {
 			t.Fatalf("kind %v gave %+v", kind, record)
 		}
-		newTranslator().add(&activity.Batch{}, record)
+		if record != nil { // as in buffers.read
+			newTranslator().add(&activity.Batch{}, record)
+		}
 	})
 }

@@ -16,7 +16,7 @@ func main() {
 	if len(os.Args) < 2 {
 		log.Fatal("usage: prebuild FILE [FLAG...]")
 	}
-	built, err := payload.Compile(os.Args[2:]...)
+	built, err := payload.Compile("", os.Args[2:]...)
 	for name, content := range built {
 		if os.Args[1] != os.DevNull {
 			err = errors.Join(err, os.WriteFile(filepath.Join(filepath.Dir(os.Args[1]), name), content, 0o644))
