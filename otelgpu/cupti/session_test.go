@@ -197,7 +197,8 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, text string) {
 		kind := Kind(raw(data).u32(0))
 		record := (&decoder{version: version13_1}).decode(data, text, text)
-		if _, known := kindNames[kind]; known != (record != nil) || known && record.Kind() != kind {
+		_, known := kindNames[kind]
+		if known = known || kind == kindReport; known != (record != nil) || known && record.Kind() != kind {
 			t.Fatalf("kind %v gave %+v", kind, record)
 		}
 		if record != nil { // as in buffers.read
