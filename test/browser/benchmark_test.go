@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
@@ -40,13 +41,13 @@ func million(write func(*activity.Batch)) {
 }
 
 // stopwatch runs before the page does. Its promise gives the milliseconds from the
-// last turn of the wheel, or else from the navigation, until the browser has
+// last key or turn of the wheel, or else from the navigation, until the browser has
 // rendered a picture of the server's answer to that view.
 const stopwatch = `{
 	let began = 0, finish;
 	window.arm = () => { window.picture = new Promise(resolve => finish = resolve); };
 	arm();
-	addEventListener("wheel", event => began = event.timeStamp, {capture: true});
+	for (const type of ["keydown", "wheel"]) addEventListener(type, event => began = event.timeStamp, {capture: true});
 	new MutationObserver(changes => {
 		if (!changes.some(c => c.oldValue === "true") || changes[0].target.ariaBusy !== "false") return;
 		// This is inside an animation frame, so the message comes after its rendering.
@@ -57,38 +58,48 @@ const stopwatch = `{
 }`
 
 // BenchmarkMillion times the page against `otelgpu view` with 1,000,000 made-up
-// activities in its window. Use -benchtime 5x.
+// activities in its window. Use -benchtime 5x. The times for the wheel include a wait that
+// a real one lacks: DevTools holds the event back until the compositor has drawn a frame.
 func BenchmarkMillion(b *testing.B) {
 	address, _ := serve(b, record(b, million))
+	p := newTab(b)
+	_, err := chromedp.Call(p.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: stopwatch})
+	check(b, err)
+	time.Sleep(3 * time.Second) // Chromium goes on working for a while after it opens a window
+
 	times := map[string][]float64{}
+	measure := func(what string, input func()) {
+		eval[chromedp.Void](p, `() => window.arm?.()`)
+		input()
+		times[what] = append(times[what], eval[float64](p, `() => picture`))
+	}
 	for b.Loop() {
-		p := newTab(b)
-		_, err := chromedp.Call(p.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: stopwatch})
-		check(b, err)
-		p.visit(address)
-		times["first"] = append(times["first"], eval[float64](p, `() => picture`))
+		measure("first", func() { p.visit(address) })
 		p.sees("#holding", "1,000,000 activities")
 		p.sees("#kernels", "kernel_")
-
 		plot := p.box("#plot", "")
-		turn := func(what string, dx, dy float64) {
-			eval[chromedp.Void](p, `() => arm()`)
-			p.wheel(plot.X+plot.Width/2, plot.Y+plot.Height/2, dx, dy)
-			times[what] = append(times[what], eval[float64](p, `() => picture`))
-		}
-		// From all of it in view down to single kernels and back, with a pan at each scale.
-		for _, direction := range []float64{-1, 1} {
-			for range 14 {
-				turn("pan", 40*direction, 0)
-				turn("zoom", 0, 240*direction)
+		x, y := plot.X+plot.Width/2, plot.Y+plot.Height/2
+
+		// Each goes from all of it in view down to single kernels and back, with a pan at each scale.
+		const halvings = 14
+		for _, keys := range []string{"dw", "as"} {
+			for range halvings {
+				measure("key-pan", func() { p.keys(keys[:1]) })
+				measure("key-zoom", func() { p.keys(keys[1:]) })
 			}
 		}
-		p.do(chromedp.Navigate("about:blank"))
+		for _, direction := range []float64{-1, 1} {
+			for range halvings {
+				measure("wheel-pan", func() { p.wheel(x, y, 40*direction, 0) })
+				measure("wheel-zoom", func() { p.wheel(x, y, 0, 240*direction) })
+			}
+		}
 	}
 	b.ReportMetric(0, "ns/op")
 	for what, list := range times {
 		slices.Sort(list)
 		b.ReportMetric(list[len(list)/2], what+"-median-ms")
+		b.ReportMetric(list[len(list)*95/100], what+"-p95-ms")
 		b.ReportMetric(list[len(list)-1], what+"-worst-ms")
 	}
 }

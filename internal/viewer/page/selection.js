@@ -18,6 +18,7 @@ function select(item, request) {
   Object.assign(state, { item, request });
   emit("selection");
   scrollDue = true;
+  scrollToItem();
   if (item || request) pause();
   else emit("view");
 }
