@@ -7,5 +7,5 @@ import (
 )
 
 func liveCommands(link *supervise.Link) []*cobra.Command {
-	return []*cobra.Command{newRunCommand(link), newAgentCommand(), newEnvCommand(), newControlCommand(), newViewCommand()}
+	return []*cobra.Command{newRunCommand(link), newAgentCommand(), newEnvCommand(), newControlCommand()}
 }

@@ -18,5 +18,5 @@ func liveCommands(*supervise.Link) (commands []*cobra.Command) {
 			},
 		})
 	}
-	return append(commands, newViewCommand())
+	return commands
 }

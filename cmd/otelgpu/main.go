@@ -57,7 +57,7 @@ func newRootCommand(link *supervise.Link) *cobra.Command {
 			}
 		},
 	}
-	root.AddCommand(newReplayCommand(), newDoctorCommand(), newCountersCommand())
+	root.AddCommand(newReplayCommand(), newViewCommand(), newDoctorCommand(), newCountersCommand())
 	root.AddCommand(liveCommands(link)...)
 	root.Flags().Bool("version", false, "print the version") // or cobra would also take -v
 	root.SetVersionTemplate("otelgpu {{.Version}}\n")
