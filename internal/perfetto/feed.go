@@ -2,7 +2,6 @@ package perfetto
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/internal/aging"
 	"github.com/otelgpu/opentelemetry-gpu/internal/tap"
 	"github.com/otelgpu/opentelemetry-gpu/internal/timeline"
-	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
 const (
@@ -73,24 +71,8 @@ func (f *feed) learn(b *activity.Batch) {
 	}
 	if f.described = true; changed {
 		devices := slices.SortedFunc(maps.Values(f.devices), func(x, y activity.Device) int { return cmp.Compare(x.Index, y.Index) })
-		f.describe(processName(f.resource, b.Hardware), b.Hardware, f.resource, devices)
+		f.describe(timeline.ProcessName(f.resource, b.Hardware), b.Hardware, f.resource, devices)
 	}
-}
-
-func processName(resource []activity.Attribute, hardware bool) string {
-	if hardware {
-		return "Devices"
-	}
-	name, rank := "process", ""
-	for _, a := range resource {
-		switch a.Key {
-		case "service.name":
-			name = fmt.Sprint(a.Value)
-		case string(semconv.ProcessRank):
-			rank = fmt.Sprint(", rank ", a.Value)
-		}
-	}
-	return name + rank
 }
 
 func (f *feed) endScopes() {
@@ -124,12 +106,7 @@ func (f *feed) Record(r *tap.Record) {
 }
 
 func (f *feed) Sample(s tap.Sample) {
-	moved := timeline.Sample{CounterSample: *s.CounterSample, Label: s.Name, Unit: s.Metric.Unit}
-	for _, d := range s.Dimensions {
-		if d.Key != string(semconv.HWType) {
-			moved.Label += fmt.Sprintf(" %s=%v", d.Key, d.Value)
-		}
-	}
+	moved := timeline.Sample{CounterSample: *s.CounterSample, Label: string(timeline.AppendLabel(nil, s.CounterSample)), Unit: s.Metric.Unit}
 	moved.Start = cmp.Or(s.Start, f.now) + f.offset
 	f.sample(&moved)
 	f.next.Sample(s)

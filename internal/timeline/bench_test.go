@@ -3,8 +3,8 @@ package timeline
 import (
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"runtime"
+	"runtime/debug"
 	"testing"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
@@ -62,8 +62,22 @@ func BenchmarkQuestions(b *testing.B) {
 		}
 		run("frame_with_search", func(s *Snapshot) any { return must(s.Frame(View{Width: 1600, Filter: Filter{Search: "_17"}}, 10_000)) })
 		run("panels", func(s *Snapshot) any { return must(s.Panels(View{})) })
-		run("panels_after_a_change", func(s *Snapshot) any {
-			s.oldest = rand.Uint64() // no request's totals hold
+		late := tap.Of(w.Feed(nil))
+		late.Batch(&activity.Batch{Time: t0})
+		run("panels_after_a_change", func(*Snapshot) any {
+			const end = t0 + million*pace
+			late.Record(&tap.Record{
+				Record: activity.Record{Kind: activity.Kernel, Start: end, End: end + 1}, Names: &kernelname.Name{Short: "k"},
+				Owner: tap.Owner{Scope: 1, Span: span(million - perRequest)},
+			})
+			return must(w.Snapshot().Panels(View{}))
+		})
+		run("panels_at_first", func(s *Snapshot) any {
+			for _, segment := range s.segments {
+				for _, r := range segment.requests[1:] {
+					r.measured.Store(nil)
+				}
+			}
 			return must(s.Panels(View{}))
 		})
 		run("select", func(s *Snapshot) any { return must(s.Step(Step{At: Time(t0 + 5e9)})) })
@@ -84,9 +98,8 @@ func BenchmarkFeed(b *testing.B) {
 	b.ReportMetric(float64(w.Status().Activities), "held")
 }
 
-// BenchmarkHeap fails if a full window keeps more of the heap in use than its setting.
+// BenchmarkHeap fails if a full window keeps more of the heap in use than its budget.
 func BenchmarkHeap(b *testing.B) {
-	const memory = 16 << 20
 	heap := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()
@@ -96,14 +109,43 @@ func BenchmarkHeap(b *testing.B) {
 	for name, add := range floods {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				before, w := heap(), must(New(Config{Memory: memory}))
+				before, w := heap(), must(New(Config{Memory: 40 << 20}))
 				fill(b, w, newProcess(w), add)
-				share := float64(heap()-before) / memory
-				if b.ReportMetric(share, "heap/setting"); share > 1 {
-					b.Errorf("the heap is %.3f of the setting", share)
+				share := float64(heap()-before) / float64(w.budget)
+				if b.ReportMetric(share, "heap/budget"); share > 1 {
+					b.Errorf("the heap is %.3f of the budget", share)
 				}
 				runtime.KeepAlive(w)
 			}
 		})
+	}
+}
+
+// BenchmarkResident fails if a window that is fed until it has turned over twice, and asked
+// meanwhile, ever makes the runtime hold more of the system's memory than its setting.
+func BenchmarkResident(b *testing.B) {
+	resident := func() int64 {
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		return int64(stats.Sys - stats.HeapReleased)
+	}
+	for b.Loop() {
+		debug.FreeOSMemory()
+		before, most, w := resident(), int64(0), newWindow(b, Config{})
+		f := tap.Of(w.Feed(nil))
+		f.Batch(&activity.Batch{Time: t0})
+		r := tap.Record{Record: activity.Record{Kind: activity.Kernel}, Names: &kernelname.Name{Short: "k"}}
+		for i := 0; w.oldest() < 2*segmentPart; i++ {
+			r.Start, r.End = t0+int64(i)*pace, t0+int64(i)*pace+800
+			r.Stream, r.Owner = uint64(i%4), tap.Owner{Scope: uint64(1 + i/100), Span: span(i / 100)}
+			if f.Record(&r); i%20_000 == 0 {
+				must(json.Marshal([]any{frame(w, View{Width: 1600}), must(w.Snapshot().Panels(View{}))}))
+				most = max(most, resident()-before)
+			}
+		}
+		b.ReportMetric(float64(w.Status().Activities), "held")
+		if b.ReportMetric(float64(most)/DefaultMemory, "resident/setting"); most > DefaultMemory {
+			b.Errorf("it took %d bytes", most)
+		}
 	}
 }

@@ -13,6 +13,7 @@ type set = uint64
 type source struct {
 	part
 	sets []set
+	used set // by its records
 }
 
 type stretch struct {
@@ -20,9 +21,9 @@ type stretch struct {
 	set set
 }
 
-// unions returns for each request the time that its records cover, from their launches
-// if launched is set. It holds only the chunks that overlap in memory, however many there are.
-func unions(sources []source, launched bool) [64]int64 {
+// unions returns for each request the time that its records cover within a slab, from their
+// launches if launched is set. It holds only the chunks that overlap in memory, however many there are.
+func unions(sources []source, within interval, launched bool) [64]int64 {
 	begins := func(s source) int64 {
 		if launched {
 			return s.launched
@@ -39,7 +40,7 @@ func unions(sources []source, launched bool) [64]int64 {
 			if n := len(spare) - 1; n >= 0 {
 				list, spare = spare[n][:0], spare[:n]
 			}
-			if list, sources = sources[0].stretches(list, launched), sources[1:]; len(list) > 0 {
+			if list, sources = sources[0].stretches(list, within, launched), sources[1:]; len(list) > 0 {
 				active = append(active, cursor{list: list, next: list[0].start})
 				active.up(len(active) - 1)
 			} else {
@@ -62,7 +63,7 @@ func unions(sources []source, launched bool) [64]int64 {
 }
 
 // stretches returns those of the chunk's records that are measured, by start.
-func (s source) stretches(list []stretch, launched bool) []stretch {
+func (s source) stretches(list []stretch, within interval, launched bool) []stretch {
 	extras, sorted := s.extra.([]recordExtra), true
 	for i := range s.items {
 		next := stretch{s.items[i].interval, s.sets[s.items[i].request]}
@@ -70,6 +71,9 @@ func (s source) stretches(list []stretch, launched bool) []stretch {
 			continue
 		} else if launched && extras[i].launched != 0 {
 			next.start = min(next.start, extras[i].launched)
+		}
+		if next.start, next.end = max(next.start, within.start), min(next.end, within.end); next.length() <= 0 {
+			continue
 		}
 		if n := len(list) - 1; n >= 0 && list[n].set == next.set && list[n].start <= next.start && next.start <= list[n].end {
 			list[n].end = max(list[n].end, next.end)

@@ -145,7 +145,7 @@ func (f *feed) Record(r *tap.Record) {
 			f.noteWork(w.head.requests[it.request], it.end)
 		}
 		c := put(w, f.stream, it, &extra)
-		c.launched = min(c.launched, launched)
+		c.launched = min(c.launched, launched, it.start) // in an import it may seem to start first
 		w.head.recent.cover(it.interval)
 		w.head.records++
 	})

@@ -55,9 +55,7 @@ type description struct {
 
 func (w *Window) newGroup(b *activity.Batch) *group {
 	g := &group{id: w.newID(), lanes: map[laneKey]*lane{}, open: map[uint64]*openScope{}, firstOpened: nothing.start}
-	if g.name = "process"; b.Hardware {
-		g.name, g.hardware = "Devices", true
-	}
+	g.name, g.hardware = ProcessName(nil, b.Hardware), b.Hardware
 	w.groups = append(w.groups, g)
 	w.bytes += groupBytes
 	return g
@@ -132,7 +130,7 @@ func (w *Window) redescribe(g *group, b *activity.Batch) {
 				next.resource[i].Value = kept(textOf(a.Value))
 			}
 		}
-		g.name = processName(next.resource)
+		g.name = ProcessName(next.resource, false)
 		next.name = g.name
 	}
 	for _, d := range b.Devices {
@@ -147,7 +145,7 @@ func (w *Window) redescribe(g *group, b *activity.Batch) {
 		next.threads = append(next.threads, activity.Thread{ID: t.ID, Name: kept(t.Name)})
 	}
 	grown := next.size() - g.described
-	if grown > 0 && w.described+grown > w.config.Memory/descriptionPart {
+	if grown > 0 && w.described+grown > w.budget/descriptionPart {
 		w.lose("names not shown", semconv.ReasonMemoryLimit, int64(len(b.Devices)+len(b.Threads)))
 		return
 	}
@@ -186,7 +184,11 @@ func textOf(value any) string {
 	return s
 }
 
-func processName(resource []activity.Attribute) string {
+// ProcessName returns the title of a process, or of the machine's devices.
+func ProcessName(resource []activity.Attribute, hardware bool) string {
+	if hardware {
+		return "Devices"
+	}
 	values := map[string]string{}
 	for _, a := range resource {
 		values[a.Key] = fmt.Sprint(a.Value)

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"math/bits"
@@ -56,6 +57,7 @@ type totals struct {
 	version, oldest                      uint64
 	activities, busy, queueWait, batches int64
 	share                                float64
+	slabs                                []slab
 }
 
 // measure describes up to 64 requests. It reads the records only of those that have changed.
@@ -90,6 +92,7 @@ func (s *Snapshot) measure(list []*request) []Request {
 type chosenRequests struct {
 	sets   map[*request]set
 	totals []*totals
+	known  [][]slab   // from when each was last measured
 	maybe  [1024]bool // spares most other requests the map
 }
 
@@ -97,6 +100,7 @@ func (c *chosenRequests) add(r *request, t *totals) {
 	if c.sets == nil {
 		c.sets = map[*request]set{}
 	}
+	c.known = append(c.known, cmp.Or(r.measured.Load(), t).slabs)
 	c.sets[r], c.totals, c.maybe[r.id%uint64(len(c.maybe))] = 1<<len(c.totals), append(c.totals, t), true
 }
 
@@ -142,7 +146,7 @@ func (s *Snapshot) total(c *chosenRequests) {
 				used |= sets[it.request]
 			}
 			if used != 0 {
-				sources = append(sources, source{p, sets})
+				sources = append(sources, source{p, sets, used})
 			}
 		}
 		for i, r := range segment.requests {
@@ -152,10 +156,7 @@ func (s *Snapshot) total(c *chosenRequests) {
 			}
 		}
 	}
-	busy, outstanding := unions(sources, false), unions(sources, true)
-	for i, t := range c.totals {
-		t.busy, t.queueWait = busy[i], outstanding[i]-busy[i]
-	}
+	c.cover(s.slabs(), sources)
 }
 
 // credit gives the work that r has in one segment to those that it served.

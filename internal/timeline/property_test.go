@@ -19,8 +19,9 @@ type drawn struct {
 	scope, name int
 }
 
-// drawWindow feeds records in any order. Scopes 1 to 3 are requests, and 4 is a batch of the first two.
-func drawWindow(t *rapid.T) (*Window, []drawn) {
+// drawWindow feeds records in any order, and calls between after some of the batches.
+// Scopes 1 to 3 are requests, and 4 is a batch of the first two.
+func drawWindow(t *rapid.T, between func(*Window)) (*Window, []drawn) {
 	w := must(New(Config{Memory: LeastMemory}))
 	p := newProcess(w)
 	for i := 1; i <= 3; i++ {
@@ -42,6 +43,10 @@ func drawWindow(t *rapid.T) (*Window, []drawn) {
 	streams := rapid.IntRange(1, 3).Draw(t, "streams")
 	for i, r := range all {
 		p.kernel(fmt.Sprint("kernel", r.name), uint64(r.scope), uint64(i%streams), r.launched, r.start, r.end)
+		if between != nil && i%50 == 49 {
+			p.send(2 * horizon)
+			between(w)
+		}
 	}
 	p.send(2 * horizon)
 	return w, all
@@ -49,7 +54,7 @@ func drawWindow(t *rapid.T) (*Window, []drawn) {
 
 func TestBlocksConserveCountAndDuration(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w, all := drawWindow(t)
+		w, all := drawWindow(t, nil)
 		from := rapid.Int64Range(-100, horizon).Draw(t, "from")
 		during := interval{from, from + rapid.Int64Range(1, 2*horizon).Draw(t, "length")}
 		v, limit := view(during.start, during.end, rapid.IntRange(1, 2000).Draw(t, "width")), rapid.IntRange(LeastMessages, 400).Draw(t, "limit")
@@ -88,13 +93,19 @@ func TestBlocksConserveCountAndDuration(t *testing.T) {
 
 func TestBusyAndWaitAreUnions(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w, all := drawWindow(t)
+		// What one answer has measured must not outlast new records, or an eviction.
+		w, all := drawWindow(t, func(w *Window) {
+			if len(w.sealed) > 2 && rapid.Bool().Draw(t, "evict") {
+				w.evict()
+			}
+			must(w.Snapshot().Panels(View{}))
+		})
 		recent := must(w.Snapshot().Panels(View{})).Recent
-		equal(t, "requests", len(recent), 3)
+		equal(t, "all requests, unless some have left", len(recent) == 3 || w.oldest() > 1, true)
 		for _, got := range recent {
 			var state [2 * horizon]int // of each nanosecond
 			var count int64
-			for _, r := range all {
+			for _, r := range all[w.evicted:] {
 				if fmt.Sprint(r.scope) != got.Name && (r.scope != 4 || got.Name == "3") {
 					continue
 				}
@@ -116,7 +127,7 @@ func TestBusyAndWaitAreUnions(t *testing.T) {
 
 func TestStepsGoToTheNeighbour(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w, _ := drawWindow(t)
+		w, _ := drawWindow(t, nil)
 		s := w.Snapshot()
 		var ids []itemID
 		for _, kind := range []laneKind{hostLane, deviceLane} {

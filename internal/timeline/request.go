@@ -171,7 +171,7 @@ func (w *Window) addMembers(g *group, batch *request, given []activity.Member, a
 			batch.members = append(batch.members, member{r, fraction, above})
 		}
 	}
-	room := min(len(given), int(w.config.Memory/segmentPart/(2*requestBytes)))
+	room := min(len(given), int(w.budget/segmentPart/(2*requestBytes)))
 	batch.size, batch.members = len(given), slices.Grow(batch.members, room+1)
 	for _, m := range given[:room] {
 		if total > 0 {

@@ -45,7 +45,7 @@ func isMain(s tap.Sample) bool {
 // Sample implements [tap.Tap].
 func (f *feed) Sample(s tap.Sample) {
 	f.change(func(w *Window) {
-		w.scratch = appendLabel(w.scratch[:0], s.CounterSample)
+		w.scratch = AppendLabel(w.scratch[:0], s.CounterSample)
 		g, adds := f.group, s.Metric.Instrument == semconv.Counter
 		it := item{interval: g.during(s.Start, s.End)}
 		if !g.hardware {
@@ -71,8 +71,8 @@ func (f *feed) Sample(s tap.Sample) {
 	f.next.Sample(s)
 }
 
-// appendLabel adds the sample's name, with the dimensions that tell it from others.
-func appendLabel(b []byte, s *activity.CounterSample) []byte {
+// AppendLabel adds the sample's name, with the dimensions that tell it from others.
+func AppendLabel(b []byte, s *activity.CounterSample) []byte {
 	b = append(b, clip.Text(s.Name, maxText)...)
 	for _, d := range s.Dimensions[:min(len(s.Dimensions), maxDimensions)] {
 		switch _, isText := d.Value.(string); {

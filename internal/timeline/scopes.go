@@ -115,7 +115,7 @@ func (w *Window) keepOpen(s openScope) {
 	s.bytes = openBytes + textBytes(s.name) + textBytes(s.operation) + textBytes(s.attributes) + s.request.sizeWithMembers()
 	g.open[s.extra.id], g.firstOpened, g.last = &s, min(g.firstOpened, s.start), w.head.serial
 	w.countOpen(&s, 1)
-	if w.open > w.config.Memory/openPart {
+	if w.open > w.budget/openPart {
 		w.endOlderHalf()
 	}
 }

@@ -139,7 +139,7 @@ func put[T any](w *Window, r *row, it item, extra *T) *chunk {
 	if r.segment == s.serial {
 		last := s.chunks[r.chunk].items
 		if size = 0; len(last) == cap(last) {
-			size = min(2*len(last), largestChunk, int(w.config.Memory/segmentPart>>9))
+			size = min(2*len(last), largestChunk, int(w.budget/segmentPart>>9))
 		}
 	}
 	if size > 0 {

@@ -75,7 +75,7 @@ func (w *Window) Snapshot() *Snapshot {
 func (w *Window) copyHeaders() (s *Snapshot, open []*openScope) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	head := &segment{serial: w.head.serial, chunks: slices.Clone(w.head.chunks), names: w.head.names, requests: w.head.requests}
+	head := &segment{serial: w.head.serial, recent: w.head.recent, chunks: slices.Clone(w.head.chunks), names: w.head.names, requests: w.head.requests}
 	s = &Snapshot{status: w.status(), oldest: w.oldest(), segments: append(slices.Clone(w.sealed), head), losses: slices.Clone(w.losses)}
 	for _, g := range w.groups {
 		s.groups = append(s.groups, &groupView{id: g.id, description: g.description, now: g.wall(g.now)})

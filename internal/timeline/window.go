@@ -20,11 +20,15 @@ import (
 
 // The default and the least of [Config.Memory].
 const (
-	DefaultMemory = 256 << 20
+	DefaultMemory = 512 << 20
 	LeastMemory   = 1 << 20
 )
 
-// The parts of the memory, as divisors.
+// residentPerLive is what a byte of live heap costs a process. Go's collector lets the
+// heap double, and the runtime keeps some more.
+const residentPerLive = 2.5
+
+// The parts of the budget, as divisors.
 const (
 	segmentPart     = 32
 	openPart        = 8 // for scopes that have not ended
@@ -38,13 +42,14 @@ const (
 
 // Config sets up a [Window].
 type Config struct {
-	Memory int64 // bytes; zero for the default
+	Memory int64 // resident bytes; zero for the default
 	Live   bool  // the window ends at the present, and not with the last of its work
 }
 
 // A Window is safe for concurrent use.
 type Window struct {
 	config Config
+	budget int64 // of live heap, which is what all bytes here count
 
 	mu         sync.Mutex
 	sealed     []*segment // oldest first
@@ -68,7 +73,7 @@ func New(config Config) (*Window, error) {
 	if config.Memory = cmp.Or(config.Memory, DefaultMemory); config.Memory < LeastMemory {
 		return nil, fmt.Errorf("the viewer's memory is %d bytes: it must be at least 1 MiB", config.Memory)
 	}
-	w := &Window{config: config, pinned: map[requestKey]*request{}, bytes: baseBytes}
+	w := &Window{config: config, budget: int64(float64(config.Memory) / residentPerLive), pinned: map[requestKey]*request{}, bytes: baseBytes}
 	w.startSegment(1)
 	return w, nil
 }
@@ -85,10 +90,10 @@ func (w *Window) newID() uint64 {
 // indexes into it hold while an item is put together.
 func (w *Window) settle() {
 	w.version++
-	if w.head.bytes >= w.config.Memory/segmentPart || w.bytes > w.config.Memory && len(w.sealed) == 0 {
+	if w.head.bytes >= w.budget/segmentPart || w.bytes > w.budget && len(w.sealed) == 0 {
 		w.seal()
 	}
-	for w.bytes > w.config.Memory && len(w.sealed) > 0 {
+	for w.bytes > w.budget && len(w.sealed) > 0 {
 		w.evict()
 	}
 }
@@ -142,7 +147,8 @@ func (w *Window) Status() Status {
 }
 
 func (w *Window) status() Status {
-	s := Status{Version: w.version, Evicted: w.evicted, Dropped: w.dropped, Bytes: w.bytes, Limit: w.config.Memory, Fault: w.fault}
+	s := Status{Version: w.version, Evicted: w.evicted, Dropped: w.dropped, Limit: w.config.Memory, Fault: w.fault}
+	s.Bytes = int64(float64(w.bytes) * residentPerLive)
 	whole, all := w.oldest() == 1, nothing
 	for _, segment := range append(slices.Clip(w.sealed), w.head) {
 		s.Activities += segment.records

@@ -170,3 +170,17 @@ func TestAPanicStopsOnlyTheWindow(t *testing.T) {
 	f.Closed()
 	equal(t, "fault", strings.Contains(w.Status().Fault, "panic"), true)
 }
+
+func TestWorkThatSeemsToStartBeforeItsLaunchHasNoWait(t *testing.T) {
+	w := newWindow(t, Config{})
+	f := tap.Of(w.Feed(nil))
+	f.Batch(&activity.Batch{Time: t0})
+	for stream, times := range [][3]int64{{900, 100, 200}, {300, 310, 400}} {
+		f.Record(&tap.Record{
+			Record: activity.Record{Kind: activity.Kernel, Stream: uint64(stream), Start: t0 + times[1], End: t0 + times[2]},
+			Names:  &kernelname.Name{Short: "k"}, Launched: t0 + times[0], Owner: tap.Owner{Scope: 1, Span: span(1)},
+		})
+	}
+	r := find(w, "k").Request
+	equal(t, "busy and waiting", []int64{r.Busy, r.QueueWait}, []int64{190, 10})
+}

@@ -26,7 +26,7 @@ func (s *Settings) Define(flags *flag.FlagSet) {
 	flags.StringVar(&s.Token, "view-token", "", "the `SECRET` that a browser must have, which any address but loopback needs")
 	flags.StringVar(&s.TraceLink, "view-trace-link", "", "link requests to `URL`, such as http://localhost:16686/trace/{trace_id}")
 	flags.DurationVar(&s.Interval, "view-interval", viewer.DefaultInterval, "the time between the viewer's updates")
-	flags.Int64Var(&s.Memory, "view-memory", timeline.DefaultMemory, "`BYTES` for the viewer's history")
+	flags.Int64Var(&s.Memory, "view-memory", timeline.DefaultMemory, "`BYTES` of resident memory that the viewer's history may add")
 	flags.IntVar(&s.Messages, "view-messages", viewer.DefaultMessages, "blocks and points in one update of the viewer")
 }
 

@@ -33,7 +33,8 @@ func WithConsole(handler func(ctx context.Context, line string) (reply string, e
 	return option(func(c *config) { c.console = handler })
 }
 
-// WithMemory bounds the bytes of history. The default is 256 MiB.
+// WithMemory bounds the resident memory that the history adds, with the garbage
+// collector's headroom at GOGC=100. The default is 512 MiB.
 func WithMemory(bytes int64) Option { return option(func(c *config) { c.Memory = bytes }) }
 
 // WithInterval sets the time between updates. The default is 200 ms.
