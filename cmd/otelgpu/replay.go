@@ -49,7 +49,9 @@ Each flag is also a variable: --max-series is OTELGPU_MAX_SERIES.`,
   otelgpu replay trace.json.gz --now
   otelgpu replay rocprof-out/ --now --detail all --output run.jsonl`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			if len(paths) == 0 {
+			if len(paths) == 0 && f.perfetto != "" {
+				return errors.New("--perfetto names the file to write, and replay needs one to read: `otelgpu replay run.otelgpu --perfetto run.json`")
+			} else if len(paths) == 0 {
 				return errors.New("replay needs a recording, a Kineto trace or rocprofv3 output; `otelgpu run --record FILE` writes a recording, and so does a Go service when OTELGPU_RECORD names a file")
 			}
 			return runReplay(cmd, paths, f)

@@ -131,6 +131,9 @@ func TestBadViewsAndPerfettoFilesAreExplained(t *testing.T) {
 		"part of the input":  {"replay", step, "--perfetto", step},
 		"is a recording":     {"replay", step, "--perfetto", copied},
 		"name the same file": {"replay", step, "--perfetto=-", "--output=-"},
+		"another tool's":     {"replay", "--perfetto", step, example},
+		"the same file":      {"replay", step, "--perfetto", filepath.Join(folder, "out"), "--output", folder + "/./out"},
+		"the file to write":  {"replay", "--perfetto", copied},
 		"x.json":             {"replay", step, "--perfetto", filepath.Join(folder, "no", "x.json")},
 	} {
 		if _, _, err := run(t, args...); err == nil || !strings.Contains(err.Error(), want) {
@@ -144,8 +147,10 @@ func TestPerfettoFilesReplayWithTheSameTotalsAndParents(t *testing.T) {
 	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "pigeon") // so that an attempt to export fails
 	folder := t.TempDir()
 	zipped := write(t, folder, "out.json.gz", strings.Repeat("older and longer", 1<<16))
-	if _, _, err := run(t, "replay", example, "--perfetto", zipped); err != nil {
-		t.Fatal(err)
+	for range 2 { // an export may replace another
+		if _, _, err := run(t, "replay", example, "--perfetto", zipped); err != nil {
+			t.Fatal(err)
+		}
 	}
 	store, stderr := replayed(t, zipped)
 	if _, records := byType(store); records["summary"] != exampleRecords || strings.Contains(stderr, "warning") {

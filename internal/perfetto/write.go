@@ -2,6 +2,7 @@ package perfetto
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -19,6 +20,11 @@ const (
 	maxTracks = 1024
 	maxDepth  = 200
 )
+
+const opening = `{"displayTimeUnit":"ns","baseTimeNanoseconds":`
+
+// IsOwn reports whether a file that begins with head was written by this package.
+func IsOwn(head []byte) bool { return bytes.HasPrefix(head, []byte(opening)) }
 
 // A track is a row of a lane in Perfetto.
 type track struct {
@@ -50,7 +56,7 @@ func (t *Trace) Write(to io.Writer) error {
 	}
 	const second = int64(time.Second)
 	w := &writer{out: bufio.NewWriterSize(to, 64<<10), base: max(t.first-1, 0) / second * second, madeUp: firstMadeUp, pids: map[uint64]bool{}}
-	fmt.Fprintf(w.out, `{"displayTimeUnit":"ns","baseTimeNanoseconds":%d,"traceEvents":[`, w.base)
+	fmt.Fprintf(w.out, opening+`%d,"traceEvents":[`, w.base)
 	rows := t.rows.Rows()
 	for rows.Next() {
 		if err := w.write(readRow(rows.Key, rows.Data)); err != nil {
