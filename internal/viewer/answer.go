@@ -52,9 +52,9 @@ func (v *Viewer) call(ctx context.Context, callback func(context.Context) (strin
 	var reply string
 	done := make(chan error, 1)
 	go func() {
-		err := v.contain(func() (err error) { reply, err = callback(ctx); return err })
-		v.calls.release()
-		done <- err
+		err := errors.New("the program's handler has ended its goroutine")
+		defer func() { v.calls.release(); done <- err }()
+		err = v.contain(func() (err error) { reply, err = callback(ctx); return err })
 	}()
 	select {
 	case err := <-done:

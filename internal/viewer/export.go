@@ -42,6 +42,7 @@ func (v *Viewer) serveExport(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Disposition", `attachment; filename="otelgpu-trace.json"`)
 	d := &download{ctx: ctx, to: w, control: http.NewResponseController(w), patience: v.patience}
+	_ = d.control.SetWriteDeadline(time.Time{}) // sorting may outlast the server's limit, which HTTP/2 would enforce
 	buffer := bufio.NewWriterSize(d, 64<<10)
 	if err = v.contain(func() error { return v.config.Export(buffer, v.window.Snapshot().Processes(from, to)) }); err == nil {
 		err = buffer.Flush()

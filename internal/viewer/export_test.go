@@ -69,3 +69,24 @@ func TestAStalledDownloadEnds(t *testing.T) {
 	equal(t, "it timed out", errors.Is(<-warnings, os.ErrDeadlineExceeded), true)
 	eventually(t, "another may start", func() bool { return len(r.exports) == 0 })
 }
+
+func TestAnExportOutlastsTheHostsWriteTimeout(t *testing.T) {
+	const limit = 300 * time.Millisecond
+	server := httptest.NewUnstartedServer(newRig(t, Config{Export: func(w io.Writer, _ iter.Seq[*timeline.Process]) error {
+		time.Sleep(limit + 50*time.Millisecond)
+		_, err := io.WriteString(w, "whole")
+		return err
+	}}))
+	server.EnableHTTP2, server.Config.WriteTimeout = true, limit
+	server.StartTLS()
+	defer server.Close()
+	eventually(t, "an export comes through", func() bool { // on a busy machine the limit may pass before it begins
+		response, err := server.Client().Get(server.URL + "/export")
+		if err != nil {
+			return false
+		}
+		defer response.Body.Close()
+		body, _ := io.ReadAll(response.Body)
+		return string(body) == "whole"
+	})
+}

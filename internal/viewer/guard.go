@@ -3,6 +3,7 @@ package viewer
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -20,7 +21,7 @@ var headers = map[string]string{
 }
 
 // A proxy on this machine would make every peer look local.
-var proxyHeaders = []string{"Forwarded", "X-Forwarded-For", "X-Real-Ip"}
+var proxyHeaders = []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip", "True-Client-Ip", "Cf-Connecting-Ip"}
 
 // refuse says why a request for a route is not served, or returns 0.
 //
@@ -34,12 +35,20 @@ func (v *Viewer) refuse(r *http.Request, route string) (status int, why string) 
 		if !isAsset(route) && !sameToken(r.URL.Query().Get("token"), v.config.Token) {
 			return http.StatusForbidden, "The viewer needs its token: add ?token=TOKEN to the address."
 		}
-	case !loopback(r.RemoteAddr) || slices.ContainsFunc(proxyHeaders, func(h string) bool { return r.Header.Get(h) != "" }):
+	case !local(r):
 		return http.StatusForbidden, "The viewer serves only its own machine, unless it is given a token."
 	case !loopback(r.Host):
 		return http.StatusForbidden, "Open the viewer as localhost or 127.0.0.1, or give it a token."
 	}
 	return 0, ""
+}
+
+// local also looks at the connection's own end, since a host's middleware may have taken
+// RemoteAddr from a header that the peer chose.
+func local(r *http.Request) bool {
+	own, known := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return loopback(r.RemoteAddr) && (!known || own.IP.IsLoopback()) &&
+		!slices.ContainsFunc(proxyHeaders, func(h string) bool { return r.Header.Get(h) != "" })
 }
 
 func sameOrigin(r *http.Request) bool {

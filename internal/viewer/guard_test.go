@@ -1,6 +1,8 @@
 package viewer
 
 import (
+	"cmp"
+	"context"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -13,8 +15,8 @@ import (
 func TestGuard(t *testing.T) {
 	const local, remote = "127.0.0.1:5000", "192.0.2.1:5000"
 	for _, c := range []struct {
-		name, token, peer, host, query, header string
-		served, assets                         bool
+		name, token, peer, own, host, query, header string
+		served, assets                              bool
 	}{
 		{name: "loopback", peer: local, host: "127.0.0.1:1", served: true},
 		{name: "IPv6", peer: "[::1]:5000", host: "[::1]:1", served: true},
@@ -23,6 +25,8 @@ func TestGuard(t *testing.T) {
 		{name: "a rebound name", peer: local, host: "site.example", header: "Origin=http://site.example"},
 		{name: "a name that begins alike", peer: local, host: "localhost.example"},
 		{name: "a proxy", peer: local, host: "localhost", header: "X-Forwarded-For=192.0.2.1"},
+		{name: "a proxy that names no peer", peer: local, host: "localhost", header: "Via=1.1 front"},
+		{name: "a peer that middleware has renamed", peer: local, own: "192.0.2.2", host: "localhost"},
 		{name: "another origin", peer: local, host: "localhost:1", header: "Origin=http://localhost:2"},
 		{name: "an opaque origin", peer: local, host: "localhost", header: "Origin=null"},
 		{name: "the token", token: "s", peer: remote, host: "gpu.example", query: "?token=s", served: true},
@@ -34,6 +38,7 @@ func TestGuard(t *testing.T) {
 			v := newRig(t, Config{Token: c.token})
 			for _, route := range []string{"", "ws", "export", "main.js"} {
 				request, response := httptest.NewRequest("GET", "/gpu/"+route+c.query, nil), httptest.NewRecorder()
+				request = request.WithContext(context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.ParseIP(cmp.Or(c.own, "127.0.0.1"))}))
 				request.RemoteAddr, request.Host = c.peer, c.host
 				if key, value, ok := strings.Cut(c.header, "="); ok {
 					request.Header.Set(key, value)

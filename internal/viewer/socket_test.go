@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -73,6 +74,12 @@ func TestCallbacksThatHangAreBounded(t *testing.T) {
 		contains(t, r.answer(t.Context(), []byte(`{"console":"x"}`)).Error, "did not answer")
 	}
 	contains(t, r.answer(t.Context(), []byte(`{"console":"x"}`)).Error, "earlier commands")
+}
+
+func TestACallbackThatEndsItsGoroutineFreesItsPlace(t *testing.T) {
+	r := newRig(t, Config{Console: func(context.Context, string) (string, error) { runtime.Goexit(); return "", nil }})
+	contains(t, r.answer(t.Context(), []byte(`{"console":"x"}`)).Error, "ended its goroutine")
+	equal(t, "calls", len(r.calls), 0)
 }
 
 func TestClientsAndQuestionsAreBounded(t *testing.T) {
