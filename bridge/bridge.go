@@ -6,7 +6,6 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/aging"
 	"github.com/otelgpu/opentelemetry-gpu/internal/clip"
-	"github.com/otelgpu/opentelemetry-gpu/internal/kernelname"
 	"github.com/otelgpu/opentelemetry-gpu/internal/tap"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
@@ -35,7 +34,7 @@ type Bridge struct {
 	now, measuredAt, rotatedAt int64
 
 	timeline   timeline
-	names      *kernelname.Table
+	names      workNames
 	long       longSymbols // of an import
 	duplicates duplicateFilter
 	launches   launchTable
@@ -51,6 +50,8 @@ type Bridge struct {
 	open       openSummaries
 	budget     budget
 	devices    map[uint32]*device
+	lastDevice *device
+	scratch    struct{ running, outstanding []interval }
 	memory     memory
 	meter      meter
 	node       *Node
@@ -71,7 +72,7 @@ func New(sink Sink, config Config) (*Bridge, error) {
 		config:   config.withDefaults(),
 		sink:     sink,
 		tap:      tap.Of(sink),
-		names:    kernelname.NewTable(),
+		names:    newWorkNames(),
 		unscoped: host{traced: config.Unscoped, scopes: 1},
 		own:      ownSpans{aggregates: map[aggregateKey]*host{}},
 		shares:   openShares{index: map[shareKey]*share{}},
@@ -217,6 +218,7 @@ func (b *Bridge) sensible(r *activity.Record, now int64) bool {
 }
 
 func (b *Bridge) take(batch *activity.Batch) {
+	b.scopes.launching = nil
 	for i := range batch.Launches {
 		b.launches.add(&batch.Launches[i])
 	}
@@ -245,7 +247,8 @@ func (b *Bridge) admit(r *activity.Record) {
 // account counts a record whose launch and scope are settled. Either may be nil.
 func (b *Bridge) account(r *activity.Record, launch *activity.Launch, s *scope) {
 	d := b.device(r.Device)
-	e := entry{Record: *r, name: b.name(r)}
+	var e entry
+	e.Record, e.name = *r, b.names.of(r)
 	if launch != nil && plausible(launch.Time, b.now) {
 		e.launched, e.thread = launch.Time, launch.Thread
 		// The device's clock is mapped onto the host's by interpolation, so
@@ -276,41 +279,7 @@ func (b *Bridge) account(r *activity.Record, launch *activity.Launch, s *scope) 
 		b.summarize(h, s, d, &e)
 	}
 	if b.tap != (tap.None{}) {
-		b.tapped = tap.Record{Record: e.Record, Names: e.name, Owner: s.owner(), Launched: e.launched, Thread: e.thread, Correction: e.correction}
+		b.tapped = tap.Record{Record: e.Record, Names: e.name.Name, Owner: s.owner(), Launched: e.launched, Thread: e.thread, Correction: e.correction}
 		b.tap.Record(&b.tapped)
-	}
-}
-
-var (
-	memsetName = &kernelname.Name{Short: "memset"}
-	graphName  = &kernelname.Name{Short: "graph"}
-	copyNames  = func() (names [directions]*kernelname.Name) {
-		names[0] = &kernelname.Name{Short: "memcpy"}
-		for d := 1; d < directions; d++ {
-			names[d] = &kernelname.Name{Short: "memcpy " + activity.Direction(d).String()}
-		}
-		return names
-	}()
-)
-
-const directions = int(activity.PeerToPeer) + 1
-
-func directionIndex(d activity.Direction) int {
-	if int(d) >= directions {
-		return 0
-	}
-	return int(d)
-}
-
-func (b *Bridge) name(r *activity.Record) *kernelname.Name {
-	switch r.Kind {
-	case activity.Kernel:
-		return b.names.Name(r.Name)
-	case activity.Memcpy:
-		return copyNames[directionIndex(r.Direction)]
-	case activity.Memset:
-		return memsetName
-	default:
-		return graphName
 	}
 }

@@ -2,11 +2,9 @@ package bridge
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
-	"github.com/otelgpu/opentelemetry-gpu/internal/kernelname"
 )
 
 // maxRollups bounds the names that an open summary keeps apart.
@@ -14,7 +12,7 @@ const maxRollups = 512
 
 type rollupKey struct {
 	kind activity.Kind
-	name *kernelname.Name // nil for the kind's remaining names
+	name *workName // nil for the kind's remaining names
 }
 
 type rollup struct {
@@ -29,7 +27,25 @@ type rollup struct {
 type children struct {
 	longest []entry // a heap with the shortest first, once it is full
 	heaped  bool
-	rollups map[rollupKey]*rollup
+	rollups []rollup
+	index   *rollupIndex // nil until there is one
+}
+
+// A rollupIndex is a hash table of places among the rollups, counted from one. It never
+// fills. A map took a third of the bridge's time.
+type rollupIndex [2 * maxRollups]uint16
+
+// slot returns where the place of key is, or belongs.
+func (c *children) slot(key rollupKey) *uint16 {
+	var i uint32
+	if key.name != nil {
+		i = key.name.hash >> 22
+	}
+	for ; ; i++ {
+		if slot := &c.index[i%uint32(len(c.index))]; *slot == 0 || c.rollups[*slot-1].rollupKey == key {
+			return slot
+		}
+	}
 }
 
 func (c *children) len() int { return len(c.longest) + len(c.rollups) }
@@ -39,7 +55,7 @@ func (c *children) len() int { return len(c.longest) + len(c.rollups) }
 func (c *children) add(e *entry, limit int) int {
 	before := c.len()
 	if len(c.longest) < limit {
-		c.longest = append(c.longest, *e)
+		c.longest = append(roomy(c.longest), *e)
 		return 1
 	}
 	if !c.heaped {
@@ -78,72 +94,84 @@ func (e *entry) asRollup() rollup {
 }
 
 func (c *children) rollUp(e *entry) {
+	if c.index == nil {
+		c.index = new(rollupIndex)
+	}
 	part := e.asRollup()
-	c.merge(&part)
+	slot := c.slot(part.rollupKey)
+	if *slot == 0 && len(c.rollups) >= maxRollups {
+		part.name = nil
+		slot = c.slot(part.rollupKey)
+	}
+	if *slot == 0 {
+		c.rollups = append(roomy(c.rollups), part)
+		*slot = uint16(len(c.rollups))
+	} else {
+		c.rollups[*slot-1].add(&part)
+	}
 }
 
-func (c *children) merge(part *rollup) {
-	key := part.rollupKey
-	into := c.rollups[key]
-	if into == nil && len(c.rollups) >= maxRollups {
-		key.name = nil
-		into = c.rollups[key]
-	}
-	if into == nil {
-		if c.rollups == nil {
-			c.rollups = map[rollupKey]*rollup{}
-		}
-		into = &rollup{rollupKey: key, interval: part.interval, direction: part.direction}
-		c.rollups[key] = into
-	}
-	into.start, into.end = min(into.start, part.start), max(into.end, part.end)
-	into.count += part.count
-	into.duration += part.duration
-	into.bytes += part.bytes
+func (r *rollup) add(part *rollup) {
+	r.start, r.end = min(r.start, part.start), max(r.end, part.end)
+	r.count += part.count
+	r.duration += part.duration
+	r.bytes += part.bytes
 }
 
 // fit cuts the children down to room spans, which must be at least the number
 // of kinds among them. Rollups get up to half of the room.
-func (c *children) fit(room, kindCount int) ([]entry, []*rollup) {
+func (c *children) fit(room, kindCount int) ([]entry, []rollup) {
 	if c.len() > room {
 		slices.SortFunc(c.longest, shorterFirst)
 		for reserve := max(room/2, kindCount); len(c.longest)+min(len(c.rollups), reserve) > room; {
 			c.rollUp(&c.longest[0])
 			c.longest = c.longest[1:]
 		}
-		c.mergeSmallest(room - len(c.longest))
 	}
 	slices.SortFunc(c.longest, func(a, b entry) int { return cmp.Compare(a.Start, b.Start) })
-	rollups := c.smallestFirst()
-	slices.Reverse(rollups)
-	return c.longest, rollups
+	kept := c.mergeSmallest(room - len(c.longest))
+	slices.SortFunc(kept, func(a, b rollup) int { return smallerFirst(&b, &a) })
+	return c.longest, kept
 }
 
-// mergeSmallest moves names into their kind's last rollup until limit remain.
-func (c *children) mergeSmallest(limit int) {
+// mergeSmallest moves names into their kind's last rollup until limit remain, and returns those.
+func (c *children) mergeSmallest(limit int) []rollup {
+	left := len(c.rollups)
+	if left <= limit {
+		return c.rollups
+	}
 	var perKind [kinds]int
-	for key := range c.rollups {
-		perKind[key.kind]++
-	}
-	for _, r := range c.smallestFirst() {
-		if len(c.rollups) <= limit {
-			return
+	var others [kinds]*rollup
+	order := make([]*rollup, left)
+	for i := range c.rollups {
+		r := &c.rollups[i]
+		if order[i] = r; r.name == nil {
+			others[r.kind] = r
 		}
-		if r.name != nil && perKind[r.kind] > 1 {
-			delete(c.rollups, r.rollupKey)
-			r.name = nil
-			c.merge(r)
+		perKind[r.kind]++
+	}
+	slices.SortFunc(order, smallerFirst)
+	for _, r := range order {
+		switch {
+		case left <= limit || r.name == nil || perKind[r.kind] == 1:
+		case others[r.kind] == nil:
+			r.name, others[r.kind] = nil, r
+		default:
+			others[r.kind].add(r)
+			r.count, left = 0, left-1
 		}
 	}
+	return slices.Clone(slices.DeleteFunc(c.rollups, func(r rollup) bool { return r.count == 0 }))
 }
 
-func (c *children) smallestFirst() []*rollup {
-	return slices.SortedFunc(maps.Values(c.rollups), func(a, b *rollup) int {
-		if order := cmp.Or(cmp.Compare(a.duration, b.duration), cmp.Compare(a.start, b.start)); order != 0 {
-			return order
-		}
-		return cmp.Compare(a.label(), b.label())
-	})
+func smallerFirst(a, b *rollup) int {
+	switch {
+	case a.duration != b.duration:
+		return cmp.Compare(a.duration, b.duration)
+	case a.start != b.start:
+		return cmp.Compare(a.start, b.start)
+	}
+	return cmp.Compare(a.label(), b.label())
 }
 
 func (r *rollup) label() string {

@@ -52,6 +52,8 @@ type account struct {
 	long     int
 	excess   []interval // past maxLongRecords
 	tabs     map[*operation]*tab
+	lastTab  *tab
+	lastFor  *operation
 	unscoped *tab
 	overflow *tab
 	owing    []*tab // under the node's lock
@@ -82,7 +84,10 @@ func (b *Bridge) charge(s *scope, d *device, e *entry) {
 	if s != nil && s.batch != nil && s.batch.stakes != nil {
 		t = b.batchTab(s, d)
 	} else if s != nil {
-		t = b.tab(s.labels.operation, d)
+		if a, o := d.account, s.labels.operation; a.lastFor != o {
+			a.lastTab, a.lastFor = b.tab(o, d), o
+		}
+		t = d.account.lastTab
 	}
 	d.account.charges = append(d.account.charges, charge{interval{e.Start, e.End}, t})
 }

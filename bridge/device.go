@@ -16,6 +16,7 @@ const (
 )
 
 type device struct {
+	index    uint32
 	identity []attribute.KeyValue // hw.id first
 
 	byKind       [kinds]struct{ time, count, wait *series }
@@ -30,12 +31,16 @@ type device struct {
 
 // device returns the state of a device, or nil if there are absurdly many.
 func (b *Bridge) device(index uint32) *device {
+	if d := b.lastDevice; d != nil && d.index == index {
+		return d
+	}
 	d := b.devices[index]
 	if d == nil && len(b.devices) < maxDevices {
-		d = &device{}
+		d = &device{index: index}
 		d.label(activity.Device{ID: "gpu" + strconv.Itoa(int(index))})
 		b.devices[index] = d
 	}
+	b.lastDevice = d
 	return d
 }
 
@@ -90,9 +95,11 @@ func (b *Bridge) measureRecord(d *device, e *entry) {
 	}
 	switch e.Kind {
 	case activity.Kernel:
-		k := m.kernel(d, e.name.Short)
-		m.add(k.count, 1)
-		m.add(k.time, e.duration())
+		if e.name.account != d.account {
+			e.name.series, e.name.account = m.kernel(d, e.name.Short), d.account
+		}
+		m.add(&e.name.series.count, 1)
+		m.add(&e.name.series.time, e.duration())
 	case activity.Memcpy:
 		m.add(d.copied[directionIndex(e.Direction)], int64(e.Bytes))
 	}

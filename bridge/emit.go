@@ -18,9 +18,19 @@ type timing struct {
 	idleGaps        int
 }
 
-func (s *summary) timing() timing {
-	_, busy := union(s.running)
-	stretches, outstanding := union(s.outstanding)
+// intervals returns the work of s, from start to end and from launch to end. They last until the next call.
+func (b *Bridge) intervals(s *summary) (running, outstanding []interval) {
+	running, outstanding = b.scratch.running[:0], b.scratch.outstanding[:0]
+	for _, t := range s.times {
+		running, outstanding = append(running, interval{t.start, t.end}), append(outstanding, interval{t.launched, t.end})
+	}
+	b.scratch.running, b.scratch.outstanding = running, outstanding
+	return running, outstanding
+}
+
+func timingOf(running, launched []interval) timing {
+	_, busy := union(running)
+	stretches, outstanding := union(launched)
 	whole := interval{stretches[0].start, stretches[len(stretches)-1].end}
 	return timing{whole, busy, outstanding - busy, len(stretches) - 1}
 }
@@ -47,10 +57,11 @@ func (b *Bridge) emit(closing []*summary) {
 		slices.SortStableFunc(closing, func(x, y *summary) int { return cmp.Compare(b.budget.want(x), b.budget.want(y)) })
 	}
 	for _, s := range closing {
+		running, outstanding := b.intervals(s)
 		if b.counted {
-			s.finding = b.examine(s.device, s.running)
+			s.finding = b.examine(s.device, running)
 		}
-		t := s.timing()
+		t := timingOf(running, outstanding)
 		b.observe(s, t)
 		if s.host.traced {
 			traced--

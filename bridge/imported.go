@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
-	"github.com/otelgpu/opentelemetry-gpu/internal/kernelname"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
@@ -25,7 +24,7 @@ func (b *Bridge) makeRoomFor(symbol string) {
 		return
 	} else if b.long.bytes > maxLongSymbols {
 		b.closeWhere(func(*summary) bool { return true })
-		b.names, b.long = kernelname.NewTable(), longSymbols{}
+		b.names, b.long = newWorkNames(), longSymbols{}
 	}
 	if b.long.seen == nil {
 		b.long.seen = map[string]bool{}

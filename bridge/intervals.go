@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"cmp"
 	"slices"
 	"sort"
 )
@@ -16,7 +15,7 @@ func (i interval) overlap(other interval) int64 {
 
 // union sorts and merges intervals in place. It returns them and their length.
 func union(intervals []interval) ([]interval, int64) {
-	slices.SortFunc(intervals, func(a, b interval) int { return cmp.Compare(a.start, b.start) })
+	sortRuns(intervals, func(i *interval) int64 { return i.start })
 	merged, length := intervals[:0], int64(0)
 	for _, next := range intervals {
 		if n := len(merged) - 1; n >= 0 && next.start <= merged[n].end {

@@ -95,7 +95,7 @@ func (b *Bridge) join(r *activity.Record, last bool) bool {
 		return true
 	}
 	if l.scope == nil && l.Scope != 0 {
-		if l.scope = b.scopes.find(l.Scope); l.scope == nil && !last {
+		if l.scope = b.scopes.ofLaunch(l.Scope); l.scope == nil && !last {
 			return false
 		}
 	}

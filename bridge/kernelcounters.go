@@ -61,7 +61,7 @@ func (b *Bridge) count(s *activity.CounterSample) {
 		return
 	}
 	b.tap.Sample(tap.Sample{CounterSample: s, Metric: c.metric, ByStart: b.config.Imported})
-	k.readings.add(c.metric, d.identity[:1], b.names.Name(s.Kernel).Short, s, b.now)
+	k.readings.add(c.metric, d.identity[:1], b.names.table.Name(s.Kernel).Short, s, b.now)
 	key := b.launchKey(s.Correlation, s.Device, s.Start)
 	if b.counted = true; key == (launchKey{}) {
 		return

@@ -50,14 +50,7 @@ func (l *ledger) add(charges []charge, limit int) {
 	}
 }
 
-func (l *ledger) sort() {
-	for i := 1; i < len(l.charges); i++ {
-		if l.charges[i].start < l.charges[i-1].start {
-			slices.SortFunc(l.charges, func(a, b charge) int { return cmp.Compare(a.start, b.start) })
-			return
-		}
-	}
-}
+func (l *ledger) sort() { sortRuns(l.charges, func(c *charge) int64 { return c.start }) }
 
 // settleDue shares out the work that has waited long enough. All of a device's
 // processes ask, and one answer serves them for a while.

@@ -31,12 +31,12 @@ func newSeries(metric *semconv.Metric, attributes ...attribute.KeyValue) *series
 	return &series{metric: metric, attributes: attribute.NewSet(attributes...)}
 }
 
-type kernelSeries struct{ time, count *series }
+type kernelSeries struct{ time, count series }
 
 func newKernelSeries(attributes ...attribute.KeyValue) *kernelSeries {
 	return &kernelSeries{
-		newSeries(semconv.MetricKernelTime, attributes...),
-		newSeries(semconv.MetricKernelCount, attributes...),
+		*newSeries(semconv.MetricKernelTime, attributes...),
+		*newSeries(semconv.MetricKernelCount, attributes...),
 	}
 }
 

@@ -42,6 +42,7 @@ type labels struct {
 // A scopeTable keeps plain scopes apart, where no flood of ranges pushes them out.
 type scopeTable struct {
 	plain, ranges aging.Map[uint64, *scope]
+	launching     *scope // that of the batch's last launch, or nil
 }
 
 func (t *scopeTable) init(evict func(*scope)) {
@@ -56,6 +57,14 @@ func (t *scopeTable) find(id uint64) *scope {
 		s, _ = t.ranges.Get(id)
 	}
 	return s
+}
+
+// ofLaunch is find for a scope that is most often the same as the last.
+func (t *scopeTable) ofLaunch(id uint64) *scope {
+	if t.launching == nil || t.launching.id != id {
+		t.launching = t.find(id)
+	}
+	return t.launching
 }
 
 func (b *Bridge) beginScope(given *activity.Scope) {

@@ -1,11 +1,11 @@
 package bridge
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
-	"github.com/otelgpu/opentelemetry-gpu/internal/kernelname"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 	scanEvery = int64(20 * time.Millisecond)
 
 	// Past these, the older half of the open summaries close early. An entry
-	// weighs as much as eight bare intervals.
+	// weighs as much as the times of eight records.
 	maxOpenSummaries = 1 << 14
 	maxOpenWeight    = 1 << 20
 	entryWeight      = 8
@@ -30,7 +30,7 @@ const (
 // An entry is a record with what the bridge has found out about it.
 type entry struct {
 	activity.Record
-	name       *kernelname.Name
+	name       *workName
 	launched   int64 // zero if unknown
 	correction int64
 	thread     uint32
@@ -55,11 +55,13 @@ type summary struct {
 	communication int64
 	operations    []operationTime
 
-	running     []interval // from start to end
-	outstanding []interval // from launch to end
-	children    children
-	finding     finding // once it is closed
+	times    []times
+	children children
+	finding  finding // once it is closed
 }
+
+// times are those of one record. It was launched at its start if nothing else is known.
+type times struct{ launched, start, end int64 }
 
 // An operationTime is the part of a summary's device time that one operation caused.
 type operationTime struct {
@@ -92,12 +94,7 @@ func (b *Bridge) summarize(h *host, s *scope, d *device, e *entry) {
 		sum.last = s
 		sum.charge(s.labels.operation, e.duration())
 	}
-	sum.running = append(sum.running, interval{e.Start, e.End})
-	outstanding := interval{e.Start, e.End}
-	if e.launched != 0 {
-		outstanding.start = e.launched
-	}
-	sum.outstanding = append(sum.outstanding, outstanding)
+	sum.times = append(roomy(sum.times), times{cmp.Or(e.launched, e.Start), e.Start, e.End})
 
 	weight := 1
 	if h.traced && b.config.Detail != DetailSummary {
@@ -108,6 +105,14 @@ func (b *Bridge) summarize(h *host, s *scope, d *device, e *entry) {
 		left := (len(b.open.list) + 1) / 2
 		b.closeWhere(func(*summary) bool { left--; return left >= 0 })
 	}
+}
+
+// roomy doubles a list that is full. Append would grow a long one by a quarter, and so copy it far more often.
+func roomy[T any](list []T) []T {
+	if len(list) < cap(list) {
+		return list
+	}
+	return append(make([]T, 0, max(2*len(list), 2)), list...)
 }
 
 // keptActivities is how many records a summary holds on to as they are.

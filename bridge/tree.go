@@ -36,7 +36,7 @@ type Tree struct {
 
 	activities []entry
 	counters   [][]attribute.KeyValue // of each activity, or nil
-	rollups    []*rollup
+	rollups    []rollup
 	offset     int64 // to Unix time
 	device     attribute.KeyValue
 }
@@ -57,8 +57,8 @@ func (t *Tree) Children() iter.Seq[*Span] {
 				return
 			}
 		}
-		for _, r := range t.rollups {
-			if t.fillRollup(span, r); !yield(span) {
+		for i := range t.rollups {
+			if t.fillRollup(span, &t.rollups[i]); !yield(span) {
 				return
 			}
 		}
@@ -83,7 +83,7 @@ func (t *Tree) fill(span *Span, spanType string, r *rollup) {
 	case r.kind == activity.Memcpy:
 		list = append(list, semconv.MemcpyDirection.String(r.direction.String()))
 	case r.kind == activity.Kernel:
-		list = appendKernelName(list, r.name)
+		list = appendKernelName(list, r.name.Name)
 	}
 	span.Attributes = list
 }
