@@ -6,14 +6,15 @@ import (
 	"io"
 	"math"
 	"strconv"
-	"sync"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
-	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/otelgpu/opentelemetry-gpu/internal/otlpjson"
 )
@@ -21,16 +22,22 @@ import (
 // Lines writes each request as a line of OTLP JSON.
 type Lines struct{ To io.Writer }
 
-var lines = sync.Pool{New: func() any { return new(line) }}
-
-func (l Lines) Traces(_ context.Context, spans *tracepb.ResourceSpans) error {
-	quick := lines.Get().(*line)
-	defer lines.Put(quick)
-	if !quick.request(spans) {
-		return l.write(&tracepb.TracesData{ResourceSpans: []*tracepb.ResourceSpans{spans}})
+// Traces goes from the wire format straight to text. The Collector's library would take
+// the spans through two more forms, and serves only for what that cannot write.
+func (l Lines) Traces(_ context.Context, spans *tracepb.ResourceSpans) (err error) {
+	request := &tracepb.TracesData{ResourceSpans: []*tracepb.ResourceSpans{spans}}
+	wire, text := takeBuffer(), takeBuffer()
+	defer buffers.Put(wire)
+	defer buffers.Put(text)
+	if *wire, err = (proto.MarshalOptions{}).MarshalAppend(*wire, request); err != nil {
+		return err
 	}
-	_, err := l.To.Write(quick.text)
-	return err
+	if line := appendJSON(*text, *wire, tracesLayout); line != nil {
+		*text = append(line, '\n')
+		_, err = l.To.Write(*text)
+		return err
+	}
+	return l.write(request)
 }
 
 func (l Lines) Metrics(_ context.Context, metrics *metricdata.ResourceMetrics) error {
@@ -45,89 +52,108 @@ func (l Lines) write(message proto.Message) error {
 	return err
 }
 
-// A line writes the plain spans that a [Sink] makes by the million. The Collector's
-// library takes them through two more forms, which was a quarter of an import's time.
-type line struct {
-	text  []byte
-	plain bool
+// A layout has the fields of a message, by number.
+type layout [17]struct {
+	label  string // "name":, and the start of its list
+	kind   protoreflect.Kind
+	list   bool
+	layout *layout
 }
 
-func (l *line) raw(text string) { l.text = append(l.text, text...) }
+var tracesLayout = layoutOf((*tracepb.TracesData)(nil).ProtoReflect().Descriptor(), map[protoreflect.FullName]*layout{})
 
-func (l *line) quoted(before, text string) {
-	l.raw(before)
-	l.text, _ = jsontext.AppendQuote(l.text, text) // it mends what is not UTF-8
-}
-
-func (l *line) id(before string, id []byte) {
-	if len(id) > 0 {
-		l.text = append(hex.AppendEncode(append(l.text, before...), id), `",`...)
+func layoutOf(message protoreflect.MessageDescriptor, known map[protoreflect.FullName]*layout) *layout {
+	l := known[message.FullName()]
+	if l != nil {
+		return l
 	}
-}
-
-func (l *line) number(before string, n uint64) {
-	l.text = strconv.AppendUint(append(l.text, before...), n, 10)
-}
-
-// request reports whether it could write all of one.
-func (l *line) request(spans *tracepb.ResourceSpans) bool {
-	if len(spans.ScopeSpans) != 1 {
-		return false
-	}
-	l.text, l.plain = l.text[:0], true
-	l.attributes(`{"resourceSpans":[{"resource":{"attributes":[`, spans.Resource.GetAttributes())
-	l.quoted(`]},"scopeSpans":[{"scope":{"name":`, spans.ScopeSpans[0].Scope.GetName())
-	l.raw(`},"spans":[`)
-	for i, span := range spans.ScopeSpans[0].Spans {
-		if len(span.Links)+len(span.Events) > 0 {
-			return false
-		} else if i > 0 {
-			l.raw(",")
+	l = &layout{}
+	known[message.FullName()] = l
+	for number := range l {
+		d, f := message.Fields().ByNumber(protowire.Number(number)), &l[number]
+		if d == nil || d.Kind() == protoreflect.BytesKind && !strings.HasSuffix(d.JSONName(), "Id") {
+			continue
 		}
-		l.span(span)
-	}
-	l.raw("]}]}]}\n")
-	return l.plain
-}
-
-func (l *line) span(span *tracepb.Span) {
-	l.raw("{")
-	l.id(`"traceId":"`, span.TraceId)
-	l.id(`"spanId":"`, span.SpanId)
-	if span.TraceState != "" {
-		l.quoted(`"traceState":`, span.TraceState)
-		l.raw(",")
-	}
-	l.id(`"parentSpanId":"`, span.ParentSpanId)
-	l.number(`"flags":`, uint64(span.Flags))
-	l.quoted(`,"name":`, span.Name)
-	l.number(`,"kind":`, uint64(span.Kind))
-	l.number(`,"startTimeUnixNano":"`, span.StartTimeUnixNano)
-	l.number(`","endTimeUnixNano":"`, span.EndTimeUnixNano)
-	l.attributes(`","attributes":[`, span.Attributes)
-	l.raw(`],"status":{}}`)
-}
-
-func (l *line) attributes(before string, list []*commonpb.KeyValue) {
-	l.raw(before)
-	for i, kv := range list {
-		if i > 0 {
-			l.raw(",")
+		if f.label, f.kind, f.list = `"`+d.JSONName()+`":`, d.Kind(), d.IsList(); f.list {
+			f.label += "["
 		}
-		l.quoted(`{"key":`, kv.Key)
-		switch value := kv.Value.GetValue().(type) {
-		case *commonpb.AnyValue_StringValue:
-			l.quoted(`,"value":{"stringValue":`, value.StringValue)
-		case *commonpb.AnyValue_IntValue:
-			l.text = append(strconv.AppendInt(append(l.text, `,"value":{"intValue":"`...), value.IntValue, 10), '"')
-		case *commonpb.AnyValue_BoolValue:
-			l.text = strconv.AppendBool(append(l.text, `,"value":{"boolValue":`...), value.BoolValue)
-		case *commonpb.AnyValue_DoubleValue:
-			l.plain = l.plain && math.Abs(value.DoubleValue) <= math.MaxFloat64
-			l.text = jsontext.AppendFloat(append(l.text, `,"value":{"doubleValue":`...), value.DoubleValue, 64)
+		if f.kind == protoreflect.MessageKind {
+			f.layout = layoutOf(d.Message(), known)
+		}
+	}
+	return l
+}
+
+// appendJSON returns nil for a message with anything that a [Sink] does not write, or with a
+// number that is not finite. The items of a list must follow one another.
+func appendJSON(b, message []byte, l *layout) []byte {
+	b = append(b, '{')
+	var last protowire.Number
+	for len(message) > 0 {
+		number, bits, value, size := nextField(message)
+		if size <= 0 || int(number) >= len(l) {
+			return nil
+		}
+		f := &l[number]
+		if number != last && l[last].list {
+			b = append(b, ']')
+		}
+		if last != 0 {
+			b = append(b, ',')
+		}
+		if number != last {
+			b = append(b, f.label...)
+		}
+		switch last, message = number, message[size:]; f.kind {
+		case protoreflect.MessageKind:
+			if b = appendJSON(b, value, f.layout); b == nil {
+				return nil
+			}
+		case protoreflect.StringKind:
+			b, _ = jsontext.AppendQuote(b, value) // it is UTF-8
+		case protoreflect.BytesKind:
+			b = append(hex.AppendEncode(append(b, '"'), value), '"')
+		case protoreflect.BoolKind:
+			b = strconv.AppendBool(b, bits != 0)
+		case protoreflect.EnumKind, protoreflect.Uint32Kind, protoreflect.Fixed32Kind:
+			b = strconv.AppendUint(b, bits, 10)
+		case protoreflect.Fixed64Kind:
+			b = append(strconv.AppendUint(append(b, '"'), bits, 10), '"')
+		case protoreflect.Int64Kind:
+			b = append(strconv.AppendInt(append(b, '"'), int64(bits), 10), '"')
+		case protoreflect.DoubleKind:
+			if x := math.Float64frombits(bits); math.Abs(x) <= math.MaxFloat64 {
+				b = jsontext.AppendFloat(b, x, 64)
+				break
+			}
+			fallthrough
 		default:
-			l.plain = false
+			return nil
 		}
-		l.raw("}}")
 	}
+	if l[last].list {
+		b = append(b, ']')
+	}
+	return append(b, '}')
+}
+
+// nextField reads the first field of a message. Its size is not positive if it is unsound.
+func nextField(message []byte) (number protowire.Number, bits uint64, value []byte, size int) {
+	number, kind, tagSize := protowire.ConsumeTag(message)
+	switch rest := message[max(tagSize, 0):]; kind {
+	case protowire.BytesType:
+		value, size = protowire.ConsumeBytes(rest)
+	case protowire.VarintType:
+		bits, size = protowire.ConsumeVarint(rest)
+	case protowire.Fixed64Type:
+		bits, size = protowire.ConsumeFixed64(rest)
+	case protowire.Fixed32Type:
+		var short uint32
+		short, size = protowire.ConsumeFixed32(rest)
+		bits = uint64(short)
+	}
+	if min(tagSize, size) <= 0 {
+		return 0, 0, nil, 0
+	}
+	return number, bits, value, tagSize + size
 }

@@ -4,15 +4,13 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
-	"go.opentelemetry.io/otel/trace"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 	resourcepb "go.opentelemetry.io/proto/otlp/resource/v1"
-	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 )
 
-// The SDK keeps its conversions to OTLP messages internal. These cover what the
-// sink makes.
+// The SDK keeps its conversions to OTLP messages internal. These cover the
+// resources and metrics that the sink makes.
 
 func keyValues(list []attribute.KeyValue) []*commonpb.KeyValue {
 	out := make([]*commonpb.KeyValue, len(list))
@@ -38,14 +36,6 @@ func keyValues(list []attribute.KeyValue) []*commonpb.KeyValue {
 		out[i], cell.pair.Key, cell.pair.Value = &cell.pair, string(kv.Key), value
 	}
 	return out
-}
-
-func linkMessage(link trace.Link) *tracepb.Span_Link {
-	traceID, spanID := link.SpanContext.TraceID(), link.SpanContext.SpanID()
-	return &tracepb.Span_Link{
-		TraceId: traceID[:], SpanId: spanID[:], TraceState: link.SpanContext.TraceState().String(),
-		Flags: uint32(link.SpanContext.TraceFlags()), Attributes: keyValues(link.Attributes),
-	}
 }
 
 func resourceMessage(res *resource.Resource) *resourcepb.Resource {

@@ -6,7 +6,7 @@ import (
 	"context"
 	"encoding/binary"
 	"math/rand/v2"
-	"slices"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -14,7 +14,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
@@ -37,10 +36,10 @@ type Sink struct {
 	interval time.Duration // between exports of metrics
 	err      error
 
-	spans     []*tracepb.Span
-	spanBytes int
-	exported  int
-	totals    totals
+	encoder           encoder
+	spans             *[]byte // serialised; nil if none wait
+	waiting, exported int
+	totals            totals
 }
 
 // NewSink returns a sink whose exports ctx bounds.
@@ -66,92 +65,84 @@ func (s *Sink) SetResource(res *resource.Resource) {
 
 // Spans implements [bridge.Sink].
 func (s *Sink) Spans(tree *bridge.Tree) bool {
-	traceID, hostID := tree.Host.TraceID(), tree.Host.SpanID()
-	summary := newSpan(&tree.Summary, traceID[:], hostID[:], tree.Host.TraceState().String())
+	summary := tree.Summary
+	at := place{tree.Host.TraceID(), randomSpanID(), tree.Host.SpanID(), tree.Host.TraceState().String(), trace.SpanKindInternal}
 	if tree.Root {
 		if tree.Host.IsValid() {
-			summary.Links = slices.Insert(summary.Links, 0, linkMessage(trace.Link{SpanContext: tree.Host}))
-			summary.TraceId = tree.Continuation[:]
+			summary.Links = append([]trace.Link{{SpanContext: tree.Host}}, summary.Links...)
+			at.trace = tree.Continuation
 		} else {
-			summary.TraceId = append(randomID(), randomID()...)
+			high, low := randomSpanID(), randomSpanID()
+			at.trace = trace.TraceID(append(high[:], low[:]...))
 		}
-		summary.ParentSpanId, summary.TraceState = nil, ""
+		at.parent, at.state = trace.SpanID{}, ""
 	}
 	if tree.ID.IsValid() {
-		traceID, spanID := tree.ID.TraceID(), tree.ID.SpanID()
-		summary.TraceId, summary.SpanId = traceID[:], spanID[:]
+		at.trace, at.span = tree.ID.TraceID(), tree.ID.SpanID()
 	}
-	s.add(summary)
+	s.add(&at, &summary)
+	at.parent = at.span
 	for child := range tree.Children() {
-		s.add(newSpan(child, summary.TraceId, summary.SpanId, summary.TraceState))
+		at.span = randomSpanID()
+		s.add(&at, child)
 	}
 	return true
 }
 
 // StandIn exports a stand-in for a host span, whose times are Unix times.
 func (s *Sink) StandIn(host activity.HostSpan) {
-	span := newSpan(&bridge.Span{
+	s.add(&place{trace: host.Span.TraceID, span: host.Span.SpanID, parent: host.Parent, kind: trace.ValidateSpanKind(trace.SpanKind(host.Kind))}, &bridge.Span{
 		Name: host.Name, Start: time.Unix(0, host.Start), End: time.Unix(0, host.End),
 		Attributes: []attribute.KeyValue{semconv.StandIn.Bool(true)},
-	}, host.Span.TraceID[:], nil, "")
-	span.SpanId = host.Span.SpanID[:]
-	span.Kind = tracepb.Span_SpanKind(trace.ValidateSpanKind(trace.SpanKind(host.Kind)))
-	if host.Parent != [8]byte{} {
-		span.ParentSpanId = host.Parent[:]
-	}
-	s.add(span)
+	})
 }
 
-func newSpan(span *bridge.Span, traceID, parentID []byte, state string) *tracepb.Span {
-	message := &tracepb.Span{
-		TraceId: traceID, SpanId: randomID(), ParentSpanId: parentID, TraceState: state,
-		Flags: uint32(trace.FlagsSampled), Name: span.Name, Kind: tracepb.Span_SPAN_KIND_INTERNAL,
-		StartTimeUnixNano: uint64(span.Start.UnixNano()), EndTimeUnixNano: uint64(span.End.UnixNano()),
-		Attributes: keyValues(span.Attributes),
-	}
-	for _, link := range span.Links {
-		message.Links = append(message.Links, linkMessage(link))
-	}
-	for _, e := range span.Events {
-		message.Events = append(message.Events, &tracepb.Span_Event{
-			Name: e.Name, TimeUnixNano: uint64(e.Time.UnixNano()), Attributes: keyValues(e.Attributes),
-		})
-	}
-	return message
+func randomSpanID() (id trace.SpanID) {
+	binary.BigEndian.PutUint64(id[:], rand.Uint64()|1)
+	return id
 }
 
-func randomID() []byte { return binary.BigEndian.AppendUint64(nil, rand.Uint64()|1) }
+// buffers spares each of an agent's sinks a buffer of its own between requests.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// sizeBound is a little more than a span's size, and far cheaper to find.
-func sizeBound(span *tracepb.Span) int {
-	if len(span.Links)+len(span.Events) > 0 {
-		return proto.Size(span)
-	}
-	size := 80 + len(span.Name) + len(span.TraceState)
-	for _, kv := range span.Attributes {
-		size += 20 + len(kv.Key) + len(kv.Value.GetStringValue())
-	}
-	return size
+func takeBuffer() *[]byte {
+	buffer := buffers.Get().(*[]byte)
+	*buffer = (*buffer)[:0]
+	return buffer
 }
 
-func (s *Sink) add(span *tracepb.Span) {
-	size := sizeBound(span)
-	if s.spanBytes+size > maxRequest {
-		s.Flush()
+func (s *Sink) add(at *place, span *bridge.Span) {
+	if s.spans == nil {
+		s.spans = takeBuffer()
 	}
-	s.spans, s.spanBytes = append(s.spans, span), s.spanBytes+size
+	before := len(*s.spans)
+	all := s.encoder.appendSpan(*s.spans, at, span)
+	if len(all) > maxRequest && before > 0 {
+		s.export(all[:before])
+		all = append(all[:0], all[before:]...)
+	}
+	*s.spans = all
+	s.waiting++
 }
 
 // Flush exports the spans that wait for a request to fill.
 func (s *Sink) Flush() {
-	if len(s.spans) > 0 && s.err == nil {
-		s.err = s.to.Traces(s.ctx, &tracepb.ResourceSpans{
-			Resource:   resourceMessage(s.resource),
-			ScopeSpans: []*tracepb.ScopeSpans{{Scope: &commonpb.InstrumentationScope{Name: semconv.ScopeName}, Spans: s.spans}},
-		})
-		s.exported += len(s.spans)
+	if s.spans != nil {
+		s.export(*s.spans)
+		buffers.Put(s.spans)
+		s.spans = nil
 	}
-	s.spans, s.spanBytes = nil, 0
+}
+
+// export hides the spans among a message's unknown fields, which are serialised as they are.
+func (s *Sink) export(spans []byte) {
+	if s.err == nil {
+		scope := &tracepb.ScopeSpans{Scope: &commonpb.InstrumentationScope{Name: semconv.ScopeName}}
+		scope.ProtoReflect().SetUnknown(spans)
+		s.err = s.to.Traces(s.ctx, &tracepb.ResourceSpans{Resource: resourceMessage(s.resource), ScopeSpans: []*tracepb.ScopeSpans{scope}})
+		s.exported += s.waiting
+	}
+	s.waiting = 0
 }
 
 // Measure implements [bridge.Sink].
