@@ -141,7 +141,7 @@ func (t *tracker) admit(s *scope, event *activity.Scope) {
 // thread, and thousands may wait.
 func (t *tracker) pin(s *scope) bool {
 	osthread.Lock()
-	s.thread = osthread.ID()
+	s.thread = osthread.QuickID()
 	stack := t.stacks[s.thread]
 	// A nested scope is never refused: its work would go to the outer one.
 	refused := len(stack) == 0 && len(t.stacks) >= t.maxThreads
@@ -163,7 +163,7 @@ func (t *tracker) pin(s *scope) bool {
 func (t *tracker) leave(s *scope, sameGoroutine bool) {
 	// No other goroutine can be on a pinned thread, so the thread tells.
 	if !sameGoroutine {
-		sameGoroutine = osthread.ID() == s.thread
+		sameGoroutine = osthread.QuickID() == s.thread
 	}
 	pops, emptied, wasOpen := t.unregister(s, sameGoroutine)
 	if wasOpen && !sameGoroutine {

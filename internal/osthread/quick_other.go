@@ -1,0 +1,6 @@
+//go:build !(linux && cgo)
+
+package osthread
+
+// QuickID is ID.
+func QuickID() uint64 { return ID() }
