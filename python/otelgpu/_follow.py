@@ -33,7 +33,10 @@ _follow, _NO_PARENT = library.follow_unchecked, library.no_parent
 _NO_CONTEXT: Context = {}
 _get_context: Callable[[], Context] = lambda: _NO_CONTEXT  # noqa: E731
 _span_key = ""
-_before_sync: Callable[[], None] | None = None
+# These are called on every thread that is about to follow anything.
+before_sync: list[Callable[[], None]] = []
+# Follows the current span if that is simple, and reports whether it was. _plain sets it.
+follow_plain: Callable[[], bool] = bool
 _watching = False
 
 
@@ -89,6 +92,11 @@ _process = object()
 def current_context() -> Context:
     """Returns OpenTelemetry's current context."""
     return _get_context()
+
+
+def context_getter() -> Callable[[], Context]:
+    """Returns what current_context calls, for where a call more would count."""
+    return _get_context
 
 
 def current_span() -> Span:
@@ -151,6 +159,8 @@ def open_enclosure() -> Enclosure | None:
 
 def sync() -> None:
     """Makes the calling thread work for what its context says. It raises only what a signal handler does."""
+    if not before_sync and follow_plain():
+        return
     try:
         _sync()
     except Exception:
@@ -160,8 +170,11 @@ def sync() -> None:
 
 
 def _sync() -> None:
-    if _before_sync is not None:
-        _before_sync()
+    if before_sync:
+        for function in before_sync:
+            function()
+        if follow_plain():
+            return
     if KEYS or inheritance.get() is not None or enclosure.get() is not None:
         _sync_indirect()
     elif (span := _get_context().get(_span_key)) is None:
@@ -203,12 +216,12 @@ def _pack(span: Span) -> bytes | None:
     trace_id, span_id, _, flags, state, is_valid = context[:6]  # quicker than its properties
     if not is_valid:
         return None
-    name = getattr(span, "name", None) or getattr(span, "_otelgpu_name", "")
+    name = getattr(span, "name", None) or getattr(span, "_otelgpu_name", None) or ""
     text = _text(str(name)[:_MAX_NAME], state.to_header() if state else "")
     packed = _pack_ids(trace_id.to_bytes(16, "big"), span_id, flags & _library.SAMPLED) + text
     try:
         span._otelgpu_packed = packed
-        if getattr(span, "_otelgpu_ended", None) is True:  # meanwhile, on another thread
+        if has_ended(span):  # meanwhile, on another thread
             span._otelgpu_packed = None
     except AttributeError:
         pass
@@ -224,12 +237,6 @@ def read_spans_from(get_context: Callable[[], Context], key: str) -> None:
     """Says where OpenTelemetry keeps its current span."""
     global _get_context, _span_key
     _get_context, _span_key = get_context, key
-
-
-def before_sync(function: Callable[[], None]) -> None:
-    """Has function called on every thread that is about to follow anything."""
-    global _before_sync
-    _before_sync = function
 
 
 def watch_switches() -> None:

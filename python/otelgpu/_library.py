@@ -35,6 +35,8 @@ class Library:
         self.follow_unchecked: Callable[[bytes | None, object], None] = quick["otelgpu_hook_follow"]
         self.follow_unchecked.restype = None
         self.no_parent: object = scope(0)
+        self.finds_python: Callable[[], int] = declare(quick, "finds_python", ctypes.c_int)
+        self.builtins: Callable[[object], Any] = declare(quick, "builtins", ctypes.py_object, ctypes.py_object)
         self.current: Callable[[], int] = declare(quick, "current", scope)
         self.batch: Callable[..., int] = declare(quick, "batch", scope, data, data, size, data, size)
         self.end: Callable[[int], None] = declare(quick, "end", None, scope)

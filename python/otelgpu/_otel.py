@@ -8,31 +8,45 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from . import _chosen, _follow, _library, _threads
-from ._follow import Span, current_span, inheritance, sync
+from . import _chosen, _follow, _library, _plain, _threads
+from ._follow import Span, inheritance, sync
 from ._sets import KEYS
 
 _SERVICE = "service.name", "service.namespace", "service.version", "service.instance.id"
+_STARRED = 0x04 | 0x08  # the code flags of *args and **kwargs
 _service_sent = False
 
 
-def patch_api(trace: Any) -> None:
+def _runtime() -> Any:
     # Programs import attach and detach by name, but both go through this object.
-    runtime = sys.modules["opentelemetry.context"]._RUNTIME_CONTEXT
+    return sys.modules["opentelemetry.context"]._RUNTIME_CONTEXT
+
+
+def _attached(context: object, token: object) -> object:
+    if (heir := inheritance.get()) is not None and heir.instead_of is context:
+        _follow.reattached(heir, token)
+    sync()
+    return token
+
+
+def _detached(token: object) -> None:
+    if (heir := inheritance.get()) is not None and heir.until and heir.until[0] is token:
+        inheritance.set(heir.until[1])
+    sync()
+
+
+def patch_api(trace: Any) -> None:
+    runtime = _runtime()
     original_attach, original_detach = runtime.attach, runtime.detach
 
+    @functools.wraps(original_attach)
     def attach(context: object) -> object:
-        token = original_attach(context)
-        if (heir := inheritance.get()) is not None and heir.instead_of is context:
-            _follow.reattached(heir, token)
-        sync()
-        return token
+        return _attached(context, original_attach(context))
 
+    @functools.wraps(original_detach)
     def detach(token: object) -> None:
         original_detach(token)
-        if (heir := inheritance.get()) is not None and heir.until and heir.until[0] is token:
-            inheritance.set(heir.until[1])
-        sync()
+        _detached(token)
 
     standard = type(runtime).__name__ == "ContextVarsRuntimeContext"
     _follow.read_spans_from(
@@ -44,31 +58,63 @@ def patch_api(trace: Any) -> None:
 
 
 def patch_sdk(sdk: Any) -> None:
-    original_start = sdk.Tracer.start_span
     unsampled = sdk.trace_api.NonRecordingSpan
 
-    @functools.wraps(original_start)
-    def start_span(self: Any, name: str, *args: Any, **kwargs: Any) -> Span:
-        span = original_start(self, name, *args, **kwargs)
+    def will_end(span: Span) -> bool:
+        # Nothing here ends the stand-in for a remote parent.
+        return isinstance(span, sdk.Span) or (type(span) is unsampled and span._otelgpu_name is not None)
+
+    for span_class in sdk.Span, unsampled:
+        for mark in "name", "ended", "leases", "packed":
+            setattr(span_class, "_otelgpu_" + mark, None)
+        _watch_name(span_class, will_end)
+        _watch_end(span_class, will_end, sdk.trace_api.propagation._SPAN_KEY, has_end_time=span_class is sdk.Span)
+    _watch_start(sdk.Tracer, unsampled)
+    os.register_at_fork(after_in_child=_forget_service)
+    _threads.patch(will_end)
+    if KEYS:
+        _chosen.patch_sdk(sdk)
+    _plain.install(_runtime(), sdk, _attached, _detached)
+
+
+def _wrap(original: Any, exact: Any, general: Any) -> Any:
+    """Returns the exact wrapper if it has original's parameters. Passing on *args and **kwargs is slow."""
+
+    def parameters(function: Any) -> object:
+        code = function.__code__
+        return code.co_varnames[: code.co_argcount], code.co_kwonlyargcount, code.co_flags & _STARRED
+
+    if type(original) is not type(exact) or parameters(original) != parameters(exact):
+        return functools.wraps(original)(general)
+    exact.__defaults__ = original.__defaults__
+    return functools.wraps(original)(exact)
+
+
+def _watch_start(tracer_class: Any, unsampled: Any) -> None:
+    original = tracer_class.start_span
+
+    def general(self: Any, name: str, *args: Any, **kwargs: Any) -> Span:
+        span = original(self, name, *args, **kwargs)
         if type(span) is unsampled:
             span._otelgpu_name = name  # metrics count its work too
         if not _service_sent:
             _send_service(self)
         return span
 
-    sdk.Tracer.start_span = start_span
-    os.register_at_fork(after_in_child=_forget_service)
+    def exact(
+        self: Any, name: str, context: Any, kind: Any, attributes: Any, links: Any, start_time: Any,
+        record_exception: Any, set_status_on_exception: Any,
+    ) -> Span:  # fmt: skip
+        span = original(
+            self, name, context, kind, attributes, links, start_time, record_exception, set_status_on_exception
+        )
+        if type(span) is unsampled:
+            span._otelgpu_name = name
+        if not _service_sent:
+            _send_service(self)
+        return span
 
-    def will_end(span: Span) -> bool:
-        # Nothing here ends the stand-in for a remote parent.
-        return isinstance(span, sdk.Span) or (type(span) is unsampled and hasattr(span, "_otelgpu_name"))
-
-    for span_class in sdk.Span, unsampled:
-        _watch_name(span_class, will_end)
-        _watch_end(span_class, will_end)
-    _threads.patch(will_end)
-    if KEYS:
-        _chosen.patch_sdk(sdk)
+    tracer_class.start_span = _wrap(original, exact, general)
 
 
 def _watch_name(span_class: Any, will_end: Callable[[Span], bool]) -> None:
@@ -85,25 +131,34 @@ def _watch_name(span_class: Any, will_end: Callable[[Span], bool]) -> None:
     span_class.update_name = update_name
 
 
-def _watch_end(span_class: Any, will_end: Callable[[Span], bool]) -> None:
-    original = span_class.end
+def _watch_end(span_class: Any, will_end: Callable[[Span], bool], key: str, has_end_time: bool) -> None:
+    original, get_context = span_class.end, _follow.context_getter()
 
-    @functools.wraps(original)
-    def end(self: Span, *args: Any, **kwargs: Any) -> None:
+    def ended(span: Span) -> None:
+        if will_end(span):
+            span._otelgpu_ended, span._otelgpu_packed = True, None
+            for lease in (span._otelgpu_leases or set()).copy():
+                lease.end()
+            if get_context().get(key) is span:
+                sync()
+
+    def general(self: Span, *args: Any, **kwargs: Any) -> None:
         try:
             original(self, *args, **kwargs)
         finally:
-            if will_end(self):
-                self._otelgpu_ended = True
-                self._otelgpu_packed = None
-                if self._otelgpu_leases:
-                    for lease in self._otelgpu_leases.copy():
-                        lease.end()
-                if current_span() is self:
-                    sync()
+            ended(self)
 
-    span_class._otelgpu_leases = None
-    span_class.end = end
+    # Most spans end with nothing to tell. Their end shows first, to a thread that is about to pack or lease them.
+    def exact(self: Span, end_time: int | None) -> None:
+        try:
+            original(self, end_time)
+        finally:
+            if not has_end_time and self._otelgpu_name is not None:
+                self._otelgpu_ended = True
+            if end_time is not None or self._otelgpu_packed or self._otelgpu_leases or get_context().get(key) is self:
+                ended(self)
+
+    span_class.end = _wrap(original, exact, general)
 
 
 def _send_service(tracer: Any) -> None:

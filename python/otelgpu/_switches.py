@@ -154,4 +154,4 @@ def patch_greenlet(greenlet: Any) -> None:
             settrace(_SwitchTracer(tracer))
 
     trace_this_thread()
-    before_sync(trace_this_thread)
+    before_sync.append(trace_this_thread)
