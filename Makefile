@@ -14,7 +14,7 @@ QUICK := $(call hasty,-gcflags=std=)
 NO_RACE := /(internal/(recording|extsort|tracefile.*|amdcounters/counterdefs)|tools/(apicheck|importbench)|test/wrapped)$$
 
 .PHONY: build dist demo test test-race test-layout test-sanitize test-python test-browser test-install test-gpu e2e \
-	api api-check lint lint-web cross bench bench-gpu bench-import dashboards sizing backends fetch fetch-cupti fetch-python fetch-lint clean
+	api api-check lint lint-web cross bench bench-packages bench-gpu bench-import dashboards sizing backends fetch fetch-cupti fetch-python fetch-lint clean
 
 # The command carries the injected library, so that it needs no compiler where it runs.
 build:
@@ -101,7 +101,11 @@ cross:
 	GOOS=darwin GOARCH=arm64 $(call hasty) $(GO) vet ./...
 	GOOS=windows $(call hasty) $(GO) build ./...
 
-bench:
+# The targets that need no GPU, side by side.
+bench: build fetch-python
+	@cd tools/bench && $(GO) test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x
+
+bench-packages:
 	$(GO) test -run '^$$' -bench . $$(grep -rl --include='*_test.go' '^func Benchmark' ./bridge ./internal ./otelgpu | xargs dirname | sort -u)
 
 # bin/otelgpu and bin/bench can be copied to a GPU host that has no Go.

@@ -1,4 +1,4 @@
-//go:build linux && cgo && host
+//go:build linux && cgo
 
 package main
 
@@ -24,6 +24,8 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
 	"github.com/otelgpu/opentelemetry-gpu/internal/direct"
+	"github.com/otelgpu/opentelemetry-gpu/internal/kernelname"
+	"github.com/otelgpu/opentelemetry-gpu/internal/queue"
 	"github.com/otelgpu/opentelemetry-gpu/otelgpu/cupti"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
@@ -62,21 +64,25 @@ func startDrain(b *testing.B) {
 	}
 }
 
-// sdkBaseline makes one span a record, with 10 attributes. An activity of ours has 19.
-func sdkBaseline(b *testing.B) *contender {
+// bySDKAlone makes one span a record, and sends it through otlptracegrpc. The baseline has the first
+// 10 attributes. With all, the spans are as large as ours.
+func bySDKAlone(b *testing.B, name string, attributes int) *contender {
 	const spans = 4096
 	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(must(otlptracegrpc.New(b.Context())), sdktrace.WithBlocking()))
 	b.Cleanup(func() { noError(b, provider.Shutdown(context.Background())) })
-	tracer, now := provider.Tracer("bench"), time.Now()
+	tracer, now, kernel := provider.Tracer("bench"), time.Now(), kernelname.NewTable().Name(symbolOf(0))
 	ctx, _ := tracer.Start(b.Context(), "request")
-	return &contender{name: "the SDK baseline", block: func() float64 {
+	list := []attribute.KeyValue{
+		semconv.SpanType.String(semconv.TypeActivity), semconv.ActivityKind.String("kernel"), semconv.HWID.String("gpu0"),
+		semconv.ActivityCount.Int(1), semconv.ActivityDuration.Int(1000), semconv.StreamID.Int(7), semconv.Correlation.Int(1000),
+		semconv.GridX.Int(64), semconv.BlockX.Int(128), semconv.Registers.Int(32),
+		semconv.KernelName.String(kernel.Short), semconv.KernelFullName.String(kernel.Full), semconv.LaunchWait.Int(500), semconv.ThreadID.Int(1000),
+		semconv.GridY.Int(1), semconv.GridZ.Int(1), semconv.BlockY.Int(1), semconv.BlockZ.Int(1), semconv.SharedMemory.Int(0),
+	}[:attributes]
+	return &contender{name: name, block: func() float64 {
 		return inProcess(func() {
-			for i := range spans {
-				_, span := tracer.Start(ctx, "vectorized_elementwise_kernel", trace.WithTimestamp(now), trace.WithAttributes(
-					semconv.SpanType.String(semconv.TypeActivity), semconv.ActivityKind.String("kernel"), semconv.HWID.String("gpu0"),
-					semconv.ActivityCount.Int(1), semconv.ActivityDuration.Int(i), semconv.StreamID.Int(7), semconv.Correlation.Int(i),
-					semconv.GridX.Int(i%128), semconv.BlockX.Int(128), semconv.Registers.Int(32),
-				))
+			for range spans {
+				_, span := tracer.Start(ctx, kernel.Short, trace.WithTimestamp(now), trace.WithAttributes(list...))
 				span.End(trace.WithTimestamp(now.Add(time.Microsecond)))
 			}
 			noError(b, provider.ForceFlush(b.Context()))
@@ -84,12 +90,30 @@ func sdkBaseline(b *testing.B) *contender {
 	}}
 }
 
-// A relay lets one sink have a new queue in each block, so that the block can wait for its end.
+// A way is how a command exports. It returns a destination, and what waits until all has arrived.
+type way func(*testing.B) (to direct.Destination, finish func())
+
+func asRunDoes(b *testing.B) (direct.Destination, func()) {
+	q := must(queue.Dial(b.Context(), func(err error) { b.Error(err) }))
+	return q.Lane(), func() {
+		if _, dropped := q.Close(); dropped > 0 {
+			b.Fatalf("%d spans were dropped", dropped)
+		}
+	}
+}
+
+func asReplayDoes(b *testing.B) (direct.Destination, func()) {
+	network := must(direct.Dial(b.Context(), func(err error) { b.Error(err) }))
+	return network, func() { noError(b, network.Close(b.Context())) }
+}
+
+// A relay lets one sink have a new destination in each block.
 type relay struct{ direct.Destination }
 
 // fromTheRing is the command's reader: it decodes the ring, bridges, encodes and sends.
-func fromTheRing(b *testing.B, name string, source *cupti.Source, detail bridge.Detail, graph uintptr, requests int) *contender {
+func fromTheRing(b *testing.B, name string, source *cupti.Source, detail bridge.Detail, graph uintptr, export way) *contender {
 	const perRead = 10
+	requests := map[bridge.Detail]int{bridge.DetailTop: 100, bridge.DetailAll: 40}[detail]
 	var (
 		request, to = loadFake(b).Func("fake_request"), &relay{}
 		out         = direct.NewSink(b.Context(), to, resource.NewSchemaless(attribute.String("service.name", "bench")))
@@ -110,8 +134,9 @@ func fromTheRing(b *testing.B, name string, source *cupti.Source, detail bridge.
 		noError(b, source.Flush())
 	}
 	return &contender{name: name, block: func() float64 {
-		queue, records, filling := must(direct.DialQueue(b.Context(), func(err error) { b.Error(err) })), 0, 0.0
-		to.Destination = queue.Lane()
+		var finish func()
+		to.Destination, finish = export(b)
+		records, filling := 0, 0.0
 		total := inProcess(func() {
 			for range requests / perRead {
 				filling += onThread(fill)
@@ -122,8 +147,12 @@ func fromTheRing(b *testing.B, name string, source *cupti.Source, detail bridge.
 				}
 				out.Flush()
 			}
-			if _, dropped := queue.Close(); dropped > 0 || records != requests*requestSize {
-				b.Fatalf("%s: %d spans were dropped, and %d records read", name, dropped, records)
+			if detail == bridge.DetailAll { // or its spans would fall in few blocks
+				through.Flush()
+				out.Flush()
+			}
+			if finish(); out.Err() != nil || records != requests*requestSize {
+				b.Fatalf("%s: %d records were read: %v", name, records, out.Err())
 			}
 		})
 		return (total - filling) / float64(records)
@@ -135,21 +164,25 @@ func BenchmarkRecords(b *testing.B) {
 	loadFake(b)
 	source := must(cupti.NewSource(cupti.SourceOptions{GraphNodes: true}))
 	defer source.Close()
-	traffic := newTraffic(1, 50, 1)
-	base, alone := sdkBaseline(b), traffic.contender("the bridge alone, default detail")
-	launches := fromTheRing(b, "from the ring to a loopback sink, default detail", source, bridge.DetailTop, 0, 100)
-	nodes := fromTheRing(b, "the same with graph nodes", source, bridge.DetailTop, 1, 100)
-	all := fromTheRing(b, "from the ring to a loopback sink, `--detail all`", source, bridge.DetailAll, 0, 40)
-	race(0, 15, alone, launches, nodes, all) // until summaries close as fast as they open
-	alone.times, launches.times, nodes.times, all.times = nil, nil, nil, nil
-	race(1, hostRounds, base, alone, launches, nodes, all)
+	var (
+		base, same = bySDKAlone(b, "the SDK baseline: a span of 10 attributes", 10), bySDKAlone(b, "the SDK with our span, of 19", 19)
+		alone      = newTraffic(1, 50, 1).contender("the bridge alone, default detail")
+		launches   = fromTheRing(b, "from the ring to a loopback sink, default detail", source, bridge.DetailTop, 0, asRunDoes)
+		nodes      = fromTheRing(b, "the same with graph nodes", source, bridge.DetailTop, 1, asRunDoes)
+		queued     = fromTheRing(b, "the same with `--detail all`, through the queue of `run`", source, bridge.DetailAll, 0, asRunDoes)
+		straight   = fromTheRing(b, "the same with no queue, as `replay` sends", source, bridge.DetailAll, 0, asReplayDoes)
+	)
+	race(8, 0, alone, launches, nodes) // until summaries close as fast as they open
+	race(1, hostRounds, base, same, alone, launches, nodes, queued, straight)
 
-	heading("Requests of 1,000 kernels", "ns of CPU a record", "Times as fast")
+	heading("Requests of 1,000 kernels", "ns of CPU a record", "Times as fast as the baseline")
 	printBase(base)
-	for _, c := range []*contender{alone, launches, nodes} {
-		printFaster(c, base, 30)
-	}
-	printFaster(all, base, 8)
+	printFaster(same, base, 0)
+	printFaster(alone, base, 30)
+	printFaster(launches, base, 0)
+	printFaster(nodes, base, 0)
+	printFaster(queued, base, 8)
+	printFaster(straight, base, 8)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	alone.block()

@@ -1,4 +1,4 @@
-//go:build linux && cgo && host
+//go:build linux && cgo
 
 package main
 
@@ -23,6 +23,10 @@ func spanOf(scope uint64) activity.SpanContext {
 	span := activity.SpanContext{SpanID: [8]byte{1}, Sampled: true}
 	binary.BigEndian.PutUint64(span.TraceID[8:], scope)
 	return span
+}
+
+func symbolOf(i int) string {
+	return fmt.Sprintf("_ZN2at6native29vectorized_elementwise_kernelILi%dENS0_15CUDAFunctor_addIfEESt5arrayIPcLm3EEEEviT0_T1_", i)
 }
 
 // everySpan has each span made, and keeps none.
@@ -50,7 +54,7 @@ type traffic struct {
 func newTraffic(inFlight, names, processes int) *traffic {
 	t := &traffic{inFlight: inFlight, batches: make([]activity.Batch, processes), now: activity.Now()}
 	for i := range names {
-		t.names = append(t.names, fmt.Sprintf("_ZN2at6native29vectorized_elementwise_kernelILi%dENS0_15CUDAFunctor_addIfEESt5arrayIPcLm3EEEEviT0_T1_", i))
+		t.names = append(t.names, symbolOf(i))
 	}
 	node := bridge.NewNode(everySpan{})
 	for range processes {
@@ -74,7 +78,7 @@ func (t *traffic) fill(requests int) {
 				at := t.now + i*2400 + int64(t.id*104729%1000)*int64(min(together-1, 1))
 				b.Launches = append(b.Launches, activity.Launch{Correlation: t.id, Scope: t.scope, Time: at, Thread: 1})
 				b.Records = append(b.Records, activity.Record{
-					Kind: activity.Kernel, Stream: uint64(stream), Correlation: t.id, Name: t.names[int(i)%len(t.names)],
+					Kind: activity.Kernel, Stream: uint64(stream), Correlation: t.id, Name: t.names[uint32(i)*0x9e3779b9>>8%uint32(len(t.names))],
 					Start: at + 500, End: at + 1000 + i*7919%1800,
 				})
 			}
@@ -119,7 +123,7 @@ func BenchmarkTenTimes(b *testing.B) {
 	add := func(name string, inFlight, names, processes int) {
 		before, c := liveMB(), newTraffic(inFlight, names, processes).contender(name)
 		race(warmUp, 0, c)
-		c.times, all, early = nil, append(all, c), append(early, liveMB()-before)
+		all, early = append(all, c), append(early, liveMB()-before)
 	}
 	add("1 request in flight, 50 kernel names, 1 process", 1, 50, 1)
 	add("10 requests in flight", 10, 50, 1)

@@ -1,4 +1,4 @@
-//go:build linux && cgo && host
+//go:build linux && cgo
 
 package main
 

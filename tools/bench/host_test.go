@@ -1,4 +1,4 @@
-//go:build linux && cgo && host
+//go:build linux && cgo
 
 package main
 
@@ -47,7 +47,7 @@ func cpuTime(clock int32) float64 {
 	return float64(t.Nano())
 }
 
-// inProcess returns the nanoseconds of CPU that all threads, the collector's too, take during work.
+// inProcess returns the nanoseconds of CPU that all threads, the garbage collector's too, take during work.
 func inProcess(work func()) float64 {
 	start := cpuTime(unix.CLOCK_PROCESS_CPUTIME_ID)
 	work()
@@ -73,12 +73,14 @@ type contender struct {
 // race is one heat. In each round all run one block, in shuffled order. The first rounds warm up.
 func race(warmUp, rounds int, all ...*contender) {
 	for _, c := range all {
-		c.times = append(c.times, nil)
+		if rounds > 0 {
+			c.times = append(c.times, nil)
+		}
 	}
 	for round := range warmUp + rounds {
 		for _, c := range shuffled(all) {
-			if time, heat := c.block(), &c.times[len(c.times)-1]; round >= warmUp {
-				*heat = append(*heat, time)
+			if time, heat := c.block(), len(c.times)-1; round >= warmUp {
+				c.times[heat] = append(c.times[heat], time)
 			}
 		}
 	}
@@ -114,7 +116,11 @@ func printAtMost(c *contender, e estimate, target float64) {
 	fmt.Printf("| %s | %.0f | %.3f | %.3f | at most %v | %s |\n", c.name, c.mean(), e.ratio, e.upper, target, e.verdict(target))
 }
 
+// printFaster takes zero times for no target.
 func printFaster(c, base *contender, times float64) {
-	e := c.over(base)
-	fmt.Printf("| %s | %.0f | %.1f | %.1f | at least %v | %s |\n", c.name, c.mean(), 1/e.ratio, 1/e.upper, times, e.verdict(1/times))
+	e, result := c.over(base), "|"
+	if times > 0 {
+		result = fmt.Sprintf("at least %v | %s", times, e.verdict(1/times))
+	}
+	fmt.Printf("| %s | %.0f | %.1f | %.1f | %s |\n", c.name, c.mean(), 1/e.ratio, 1/e.upper, result)
 }

@@ -39,7 +39,13 @@ def soak(_):
             fake.fake_request(0, graph)
 
 
-steps = {"current": current, "unsampled": lambda count: current(count, unsampled), "bare": bare, "attach": attach, "soak": soak}
+steps = {
+    "current": current,
+    "unsampled": lambda count: current(count, unsampled),
+    "bare": bare,
+    "attach": attach,
+    "soak": soak,
+}
 for line in sys.stdin:
     command, start = json.loads(line), time.thread_time()
     if command["Do"] == "block":

@@ -22,7 +22,7 @@ int fake_request(uint64_t start, uint64_t graph) {
 		if (launched) id = ++correlation;
 		if (launched && depth) put((uint64_t[3]){EXTERNAL | (uint64_t)CUSTOM2 << 32, stack[depth - 1], id});
 		put((uint64_t[27]){KERNEL, [2] = time + 500, time + 1000 + i * 7919 % 1800, [6] = 7 | (i % 128 + 1) << 32, 1 | 1ull << 32, 128 | 1ull << 32, 1,
-		                   [11] = id << 32, [13] = (uintptr_t)names[i % NAMES], [18] = graph ? i + 1 : 0, graph << 32});
+		                   [11] = id << 32, [13] = (uintptr_t)names[((uint32_t)i * 0x9e3779b9 >> 8) % NAMES], [18] = graph ? i + 1 : 0, graph << 32});
 		if (launched) put((uint64_t[5]){DRIVER | call << 32, time, time + 5, thread << 32, id});
 	}
 	return pthread_mutex_unlock(&lock);
