@@ -114,16 +114,16 @@ func (c *Collector) Start(answers ...Answer) {
 	for _, a := range answers {
 		c.answers <- a
 	}
-	listener, ended := c.Listen(), make(chan error, 1)
+	listener, ended := c.Listen(), make(chan struct{})
 	if c.Protocol == "grpc" {
 		server := grpc.NewServer()
 		coltracepb.RegisterTraceServiceServer(server, traceService{collector: c})
 		colmetricspb.RegisterMetricsServiceServer(server, metricsService{collector: c})
-		go func() { ended <- server.Serve(listener) }()
+		go func() { _ = server.Serve(listener); close(ended) }()
 		c.stop = func() { server.Stop(); <-ended }
 	} else {
 		server := &http.Server{Handler: httpService{c}}
-		go func() { ended <- server.Serve(listener) }()
+		go func() { _ = server.Serve(listener); close(ended) }()
 		c.stop = func() { _ = server.Close(); <-ended }
 	}
 }

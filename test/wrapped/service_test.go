@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"testing"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -33,6 +34,34 @@ func init() {
 var programs = map[string]func(c *collector) *job{
 	"run":     func(c *collector) *job { return c.start(otelgpu, "run", puppet).do("init") },
 	"service": func(c *collector) *job { return c.start(must(os.Executable()), serviceArgument).do("init") },
+}
+
+// end makes the program exit, with time for a service's shutdown, and checks its code.
+func (j *job) end() {
+	j.t.Helper()
+	j.endWithin(int(patience.Seconds()) / 2)
+}
+
+// endWithin leaves a service its default limit if seconds is zero.
+func (j *job) endWithin(seconds int) {
+	j.t.Helper()
+	fmt.Fprintln(j.in, "exit", ownCode, seconds)
+	rest, code := j.wait()
+	equal(j.t, "further output", rest, "")
+	equal(j.t, "exit code", code, ownCode)
+}
+
+// peakMemory returns the most that a process has had in memory, in MiB.
+func peakMemory(pid int) (size int) {
+	_, rest, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))), "VmHWM:")
+	must(fmt.Sscan(rest, &size))
+	return size >> 10
+}
+
+func skipUnderSanitizers(t *testing.T, why string) {
+	if os.Getenv("OTELGPU_TEST_SANITIZE") != "" {
+		t.Skip(why)
+	}
 }
 
 func serve() (code int) {
