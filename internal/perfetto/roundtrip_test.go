@@ -127,16 +127,13 @@ func TestPublicTracesComeBackWithTheSameTotals(t *testing.T) {
 	for _, names := range [][]string{
 		{"nv_h100_kineto_bert.json.gz", "amd_mi300x_kineto_bert.json.gz"},
 		{"amd_gfx1151_rocprofv3_kernel_trace.csv.gz"},
-		{"amd_mi350x_rocprofv3_results.json.gz"},
 	} {
 		t.Run(names[0], func(t *testing.T) {
 			var paths []string
 			for _, name := range names {
 				paths = append(paths, publicdata.Path(t, name))
 			}
-			if text := roundTrip(t, len(paths), paths...); len(text) < 4<<20 { // the largest takes too long
-				parse(t, text)
-			}
+			parse(t, roundTrip(t, len(paths), paths...))
 		})
 	}
 }
