@@ -4,6 +4,7 @@ package wrapped
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -98,4 +99,10 @@ func TestAFailedCountOfDroppedRecordsIsNotZero(t *testing.T) {
 	j := c.run()
 	c.expectTraced(j)
 	equal(t, "messages", strings.Count(j.stderr.String(), "records may be missing that are not counted"), 1)
+
+	if os.Getenv("OTELGPU_TEST_SANITIZE") == "" { // a Go program cannot load a sanitized library
+		j = c.start("go", "run", "./testdata/sdk")
+		j.wait()
+		contains(t, j.stderr.String(), "cuptiActivityGetNumDroppedRecords")
+	}
 }
