@@ -126,7 +126,7 @@ const (
 
 // Attributes of samples, ranges and batches.
 const (
-	ThreadName     = attribute.Key("thread.name")            // The name that the program gave the thread.
+	ThreadName     = attribute.Key("thread.name")            // The name that the program gave the thread, or else the system's.
 	SampleCount    = attribute.Key("gpu.sample.count")       // How many repeats an aggregated sample stands for.
 	SampleDuration = attribute.Key("gpu.sample.duration_ns") // Their summed host time.
 	Unfinished     = attribute.Key("gpu.span.unfinished")    // True if the program never ended it. It ends when otelgpu stopped waiting.

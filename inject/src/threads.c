@@ -12,6 +12,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -76,6 +77,7 @@ static struct thread *acquire(void) {
 	struct thread *t = have_key ? pthread_getspecific(key) : NULL;
 	if (!t && have_key && (t = calloc(1, sizeof *t))) {
 		t->tid = (uint32_t)syscall(SYS_gettid);
+		prctl(PR_GET_NAME, t->name); // until the program gives it another
 		if (pthread_setspecific(key, t)) free(t), t = NULL;
 	}
 	if (!t) otelgpu_unlock();

@@ -57,9 +57,15 @@ func run(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	program = filepath.Join(scratch, "otelgpu")
-	if output, err := exec.Command("go", "build", "-o", program, "../../cmd/otelgpu").CombinedOutput(); err != nil {
-		return fmt.Errorf("%w\n%s", err, output)
+	// A GPU host has the command beside the tests, and no Go.
+	program = filepath.Join(filepath.Dir(os.Args[0]), "otelgpu")
+	if program, err = filepath.Abs(program); err != nil {
+		return err
+	} else if _, err := os.Stat(program); err != nil {
+		program = filepath.Join(scratch, "otelgpu")
+		if output, err := exec.Command("go", "build", "-o", program, "../../cmd/otelgpu").CombinedOutput(); err != nil {
+			return fmt.Errorf("%w\n%s", err, output)
+		}
 	}
 
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{

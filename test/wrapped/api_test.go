@@ -42,6 +42,13 @@ func TestSamplesNestUnderTheirRequest(t *testing.T) {
 	contains(t, j.stderr.String(), "GPU TIME", "request", "work", "Records dropped: none")
 }
 
+func TestAThreadHasTheSystemsNameAtFirst(t *testing.T) {
+	t.Parallel()
+	c := newCollector(t)
+	c.run().do("request 7 1", "begin sample", "end", "leave").succeed()
+	equal(t, "thread", c.forest().named(t, "sample").Attributes[semconv.ThreadName], "puppet")
+}
+
 func TestSamplesNeedNoGPU(t *testing.T) {
 	t.Parallel()
 	c := newCollector(t)
