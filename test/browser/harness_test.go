@@ -48,7 +48,7 @@ func run(m *testing.M) error {
 		return fmt.Errorf("these tests need Chromium on PATH or in OTELGPU_TEST_CHROMIUM: %w", err)
 	}
 	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL") {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL") && !strings.HasPrefix(name, "OTELGPU_TEST_") {
 			os.Unsetenv(name)
 		}
 	}
@@ -94,7 +94,11 @@ func check(t testing.TB, err error) {
 // serve runs `otelgpu view` until stop or the end of the test, and returns its address.
 func serve(t testing.TB, arguments ...string) (url string, stop func()) {
 	t.Helper()
-	cmd := exec.Command(program, append([]string{"view", "--view-address", "127.0.0.1:0"}, arguments...)...)
+	return start(t, exec.Command(program, append([]string{"view", "--view-address", "127.0.0.1:0"}, arguments...)...))
+}
+
+func start(t testing.TB, cmd *exec.Cmd) (url string, stop func()) {
+	t.Helper()
 	cmd.Env = append(os.Environ(), "OTEL_TRACES_EXPORTER=none", "OTEL_METRICS_EXPORTER=none")
 	output, err := cmd.StderrPipe()
 	check(t, err)
@@ -111,7 +115,7 @@ func serve(t testing.TB, arguments ...string) (url string, stop func()) {
 			return url, stop
 		}
 	}
-	t.Fatalf("otelgpu view gave no address:\n%s", strings.Join(said, "\n"))
+	t.Fatalf("otelgpu gave no address:\n%s", strings.Join(said, "\n"))
 	return "", nil
 }
 

@@ -5,10 +5,13 @@ package browser
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -85,6 +88,29 @@ func TestLiveWorkArrives(t *testing.T) {
 	p.until("the view to follow again", func() bool { _, e := p.view(); return e > to })
 }
 
+func TestThePageFollowsWhileAProcessRuns(t *testing.T) {
+	sampler := filepath.Join(t.TempDir(), "sampler")
+	compile := exec.Command("cc", "-I../../inject", "-o", sampler, "-x", "c", "-", "-ldl")
+	compile.Stdin = strings.NewReader(`#include <unistd.h>
+		#include "otelgpu.h"
+		int main(void) { OTELGPU_BEGIN("sample", 0); otelgpu_end(); return read(0, &(char){0}, 1) < 0; }`)
+	if output, err := compile.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	run := exec.Command(program, "run", "--view-address=127.0.0.1:0", "--dir="+t.TempDir(), "--", "sh", "-c", `"$0"; read line; "$0"`, sampler)
+	input, err := run.StdinPipe()
+	check(t, err)
+	defer input.Close()
+	address, _ := start(t, run)
+	p := open(t, address)
+	p.sees("#labels", "sampler")
+	for _, button := range []string{"Pause", "Follow live", "Pause"} {
+		p.sees("#follow", button)
+		_, err := io.WriteString(input, "\n")
+		check(t, err)
+	}
+}
+
 func TestCaptureButtonsAndConsole(t *testing.T) {
 	s := startService(t, view.WithConsole(func(_ context.Context, line string) (string, error) {
 		if line == "fail" {
@@ -132,7 +158,7 @@ func TestReconnects(t *testing.T) {
 		}}).ServeHTTP(w, r)
 	}))
 	t.Cleanup(proxy.Close)
-	start := func(file string) (stop func()) {
+	launch := func(file string) (stop func()) {
 		address, kill := serve(t, file)
 		to, err := url.Parse(address)
 		check(t, err)
@@ -145,7 +171,7 @@ func TestReconnects(t *testing.T) {
 		return stop
 	}
 
-	stop := start(example)
+	stop := launch(example)
 	p := open(t, proxy.URL)
 	p.mu.Lock()
 	p.outage = true
@@ -159,7 +185,7 @@ func TestReconnects(t *testing.T) {
 	p.sees("#banner", "reconnects by itself")
 	p.sees("#labels", "stream")
 
-	stop = start(example)
+	stop = launch(example)
 	p.sees("#state", "File")
 	p.gone("#banner")
 	if f, e := p.view(); f != from || e != to {
@@ -170,7 +196,7 @@ func TestReconnects(t *testing.T) {
 
 	// Nothing is left of a server that had other data.
 	stop()
-	start(hostileRecording(t))
+	launch(hostileRecording(t))
 	p.sees("#labels", markup)
 	p.sees("#kernels", markup)
 	p.gone("#chosen")

@@ -93,6 +93,8 @@ function statusChanged() {
     firstView();
   } else if (wasRunning && !running && view.mode === "follow") {
     showAll(); // the last process has ended, and there is nothing to follow
+  } else if (!wasRunning && running && view.mode === "all") {
+    follow(); // the page was open before the program used the GPU
   } else if (view.mode !== "fixed" || state.status?.version !== state.frame?.version) {
     if (view.mode === "all" || view.from === 0n) place();
     updateFrame();
