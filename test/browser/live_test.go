@@ -173,9 +173,7 @@ func TestReconnects(t *testing.T) {
 
 	stop := launch(example)
 	p := open(t, proxy.URL)
-	p.mu.Lock()
-	p.outage = true
-	p.mu.Unlock()
+	p.expectOutage()
 	p.keys("/matvec" + kb.Enter + kb.Escape)
 	p.sees("#chosen", "matvec")
 	from, to := p.view()

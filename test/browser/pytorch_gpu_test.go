@@ -111,6 +111,9 @@ func TestAPyTorchServiceFeedsThePage(t *testing.T) {
 	p.settle()
 	picture("kernel")
 	trace, duration := p.fact("#request", "Trace"), nanoseconds(p.fact("#item", "Duration"))
+	p.keys(kb.Escape + "r")
+	p.settle()
+	picture("request")
 	launched := stop()
 
 	p.click("#capture-off")
@@ -124,6 +127,7 @@ func TestAPyTorchServiceFeedsThePage(t *testing.T) {
 	p.until("the page to hold "+records, func() bool { return strings.Contains(strings.ReplaceAll(p.text("#holding"), ",", ""), records) })
 	t.Logf("the page holds %s, of which %d are kernels", records, launched)
 
+	p.expectOutage()
 	end()
 	for _, s := range collector.Spans() {
 		if s.TraceID == trace && strings.Contains(s.Name, "sin_kernel") && fmt.Sprint(s.Int(semconv.ActivityDuration)) == duration {

@@ -70,6 +70,12 @@ func (p *tab) visit(address string) {
 	p.settle()
 }
 
+func (p *tab) expectOutage() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.outage = true
+}
+
 func (p *tab) observe(event any) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
