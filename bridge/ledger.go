@@ -12,10 +12,13 @@ const (
 	// Work waits this long for the records that overlap it, which other threads
 	// and processes report later. Past maxCharges, the older half does not wait.
 	settleDelay = int64(time.Second)
-	maxCharges  = 1 << 19
+	maxCharges  = 1 << 18
 
 	// Those of an import come nearly in order.
 	importedCharges = 1 << 16
+
+	// A sweep needs several times the memory of the charges that it takes.
+	chargesAtOnce = 1 << 13
 )
 
 // A charge is a stretch of work, and who pays for it.
@@ -85,9 +88,20 @@ func (l *ledger) settle(horizon int64) {
 // split shares out the part before until of charges, which are in order, and
 // returns what is left of them. It adds to usages, if given.
 func (l *ledger) split(charges []charge, until int64, usages *[]usage) []charge {
+	for left := len(charges) - chargesAtOnce; left > 0; left -= chargesAtOnce {
+		step := charges[len(charges)-left].start
+		if step >= until {
+			break
+		}
+		charges = l.splitAtOnce(charges, step, usages)
+	}
+	return l.splitAtOnce(charges, until, usages)
+}
+
+func (l *ledger) splitAtOnce(charges []charge, until int64, usages *[]usage) []charge {
 	// What is late must not take from what follows it.
 	if covered := l.cover.end(); len(charges) > 0 && charges[0].start < covered && covered < until {
-		charges = l.split(charges, covered, usages)
+		charges = l.splitAtOnce(charges, covered, usages)
 	}
 	n := sort.Search(len(charges), func(i int) bool { return charges[i].start >= until })
 	l.sweep(charges[:n], until)

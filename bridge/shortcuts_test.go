@@ -46,3 +46,17 @@ func TestDuplicatesAreFoundAfterAnyNumberOfRecordsInOrder(t *testing.T) {
 		}
 	}
 }
+
+func TestALedgerSharesOutManyChargesAsItDoesFew(t *testing.T) {
+	var l ledger
+	a := &account{}
+	short, long := &tab{account: a}, &tab{account: a}
+	const count = 3*chargesAtOnce + 7
+	l.add([]charge{{interval{0, 10 * count}, long}}, maxCharges)
+	for i := range int64(count) {
+		l.add([]charge{{interval{10 * i, 10*i + 4}, short}}, maxCharges)
+	}
+	if l.settle(10 * count); short.time != 2*count || long.time != 8*count || len(l.charges) != 0 {
+		t.Errorf("got %v and %v, and %d charges are left", short.time, long.time, len(l.charges))
+	}
+}
