@@ -43,7 +43,7 @@ func init() {
 		}
 		return stream.SendMsg(&emptypb.Empty{})
 	}))
-	go server.Serve(must(net.FileListener(os.NewFile(3, "listener")))) //nolint:errcheck // it ends with the process
+	go server.Serve(must(net.FileListener(os.NewFile(3, "listener"))))
 	_, _ = io.Copy(io.Discard, os.Stdin)
 	os.Exit(0)
 }
@@ -183,9 +183,10 @@ func BenchmarkRecords(b *testing.B) {
 	printFaster(nodes, base, 0)
 	printFaster(queued, base, 8)
 	printFaster(straight, base, 8)
+	fmt.Printf("\nWith the same span in the SDK, those two are %.1f and %.1f times as fast.", 1/queued.over(same).ratio, 1/straight.over(same).ratio)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	alone.block()
 	runtime.ReadMemStats(&after)
-	fmt.Printf("\nThe bridge allocates %.0f times a request.\n", float64(after.Mallocs-before.Mallocs)/trafficBlock)
+	fmt.Printf(" The bridge allocates %.0f times a request.\n", float64(after.Mallocs-before.Mallocs)/trafficBlock)
 }

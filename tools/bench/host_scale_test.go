@@ -116,7 +116,7 @@ func liveMB() float64 {
 	return float64(stats.HeapAlloc) / 1e6
 }
 
-func BenchmarkTenTimes(b *testing.B) {
+func BenchmarkTenTimes(*testing.B) {
 	const flat, warmUp = 1.5, 12
 	var all []*contender
 	var early []float64

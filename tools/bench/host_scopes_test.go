@@ -6,6 +6,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"go.opentelemetry.io/otel"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"golang.org/x/sys/unix"
 
 	"github.com/otelgpu/opentelemetry-gpu/internal/dl"
 	"github.com/otelgpu/opentelemetry-gpu/otelgpu"
@@ -91,27 +93,39 @@ func newPythonRig(b *testing.B) *pythonRig {
 	return &pythonRig{harness{options: options{patience: time.Minute}, dir: b.TempDir(), log: os.Stderr}, b, buildFake(b)}
 }
 
-// worker runs under otelgpu if it has any flags for it.
-func (r *pythonRig) worker(flags ...string) *process {
-	words := []string{*hostPython, "-B", "testdata/host.py"}
-	if flags != nil {
-		words = slices.Concat([]string{*hostCommand, "run"}, flags, []string{"--", must(filepath.Abs(words[0]))}, words[1:])
+// worker runs under otelgpu if it has a mode.
+func (r *pythonRig) worker(mode string, flags ...string) *process {
+	words := []string{must(filepath.Abs(*hostPython)), "-B", "testdata/host.py"}
+	if mode != "" {
+		words = slices.Concat([]string{*hostCommand, "run", "--mode", mode}, flags, []string{"--"}, words)
 	}
 	return r.start(r.b.Context(), []string{"OTELGPU_CUPTI_PATH=" + r.fake, "OTELGPU_DEVICE_METRICS=false"}, words...)
 }
 
+func firstCore() *unix.CPUSet {
+	var allowed, first unix.CPUSet
+	_ = unix.SchedGetaffinity(0, &allowed)
+	for core := 0; first.Count() == 0 && allowed.Count() > 0; core++ {
+		if allowed.IsSet(core) {
+			first.Set(core)
+		}
+	}
+	return &first
+}
+
 func BenchmarkPythonScope(b *testing.B) {
-	const heats, spans = 8, 1000
-	r := newPythonRig(b)
+	const heats, spans = 6, 500
+	type job struct{ mode, step string } // each has a process, since Python adapts its code to what it has run
 	var (
-		modes   = []string{"", "always", "region", "sampled"}
-		workers = map[string]*process{}
+		r       = newPythonRig(b)
+		workers = map[job]*process{}
 		all     []*contender
 	)
 	add := func(name, mode, step string) *contender {
+		workers[job{mode, step}] = nil
 		c := &contender{name: name, block: func() float64 {
 			block := command{Do: "block", workload: workload{Step: step, Requests: spans}}
-			return must(workers[mode].ask(block, r.patience)).Seconds * 1e9 / spans
+			return must(workers[job{mode, step}].ask(block, r.patience)).Seconds * 1e9 / spans
 		}}
 		all = append(all, c)
 		return c
@@ -125,11 +139,13 @@ func BenchmarkPythonScope(b *testing.B) {
 		{add("`attach` and `detach`, always; as a part of `start_span` and `end`", "always", "attach"), attach, bare},
 	}
 	for range heats {
-		workers[""] = r.worker()
-		for _, mode := range modes[1:] {
-			workers[mode] = r.worker("--mode", mode)
+		for j := range workers {
+			workers[j] = r.worker(j.mode)
 		}
-		race(1, 10, all...)
+		for _, p := range workers { // cores differ more than the arms do
+			noError(b, unix.SchedSetaffinity(must(p.ask(command{Do: "prepare"}, r.patience)).Threads[0], firstCore()))
+		}
+		race(2, 20, all...)
 		for _, p := range workers {
 			noError(b, p.stop(r.patience))
 			if p.sink.Total(semconv.MetricScopesSkipped.Name) > 0 {
@@ -151,10 +167,16 @@ func BenchmarkPythonScope(b *testing.B) {
 // BenchmarkReader is a short soak of the real command, with made-up records.
 func BenchmarkReader(b *testing.B) {
 	r, result := newPythonRig(b), &soakResult{}
-	p := r.worker("--graph-nodes")
+	p := r.worker("always", "--graph-nodes")
 	noError(b, r.drive(p, run, 15*time.Second, result))
 	noError(b, p.stop(r.patience))
 	_, exported := p.sink.summarised(soak.Name)
-	fmt.Printf("\nThe reader took %.0f made-up graph-node records/s for %.0f s, and lost %d, in %.2f cores (limit 0.5) and %.0f MB (limit 128).\n",
-		float64(result.Launched)/result.Seconds, result.Seconds, result.Launched-exported, result.ReaderCores, slices.Max(result.Reader))
+	fmt.Printf("\n| The reader: %.0f made-up graph-node records/s for %.0f s | Measured | Limit | Result |\n|---|---|---|---|\n",
+		float64(result.Launched)/result.Seconds, result.Seconds)
+	row := func(what string, value, limit float64) {
+		fmt.Printf("| %s | %.3g | %v | %s |\n", what, value, limit, map[bool]string{true: "within", false: "missed"}[value <= limit])
+	}
+	row("records lost", math.Abs(float64(result.Launched-exported)), 0)
+	row("cores", result.ReaderCores, 0.5)
+	row("peak, MB", slices.Max(result.Reader), 128)
 }
