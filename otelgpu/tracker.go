@@ -21,6 +21,10 @@ const (
 	maxQueuedMembers = 1 << 18
 )
 
+// maxDepth bounds what a goroutine that never releases its scopes can pile up. One more
+// is pushed but not reported, so that the work of all deeper ones has no parent.
+const maxDepth = 1024
+
 // lastScopeID is the process's, so that an id which a leaked scope left on a
 // thread means nothing to a later session.
 var lastScopeID atomic.Uint64
@@ -96,6 +100,11 @@ func (t *tracker) register(s *scope, span trace.Span, event activity.Scope) bool
 		return false
 	}
 	s.id = lastScopeID.Add(1)
+	if len(t.stacks[s.thread]) > maxDepth {
+		t.skipped[semconv.ReasonMemoryLimit]++
+		s.unreported = true
+		return true
+	}
 	if len(t.queue.Scopes) >= maxQueuedScopes || t.members+len(event.Members) > maxQueuedMembers {
 		t.skipped[semconv.ReasonQueueFull]++
 		s.unreported = true
@@ -143,7 +152,7 @@ func (t *tracker) pin(s *scope) bool {
 	osthread.Lock()
 	s.thread = osthread.QuickID()
 	stack := t.stacks[s.thread]
-	// A nested scope is never refused: its work would go to the outer one.
+	// A nested scope is not refused for its thread: its work would go to the outer one.
 	refused := len(stack) == 0 && len(t.stacks) >= t.maxThreads
 	// A thread is locked once, however deep its scopes nest: iter.Pull ends the
 	// program if the count of locks changes between its start and a pull.
@@ -152,6 +161,10 @@ func (t *tracker) pin(s *scope) bool {
 	}
 	if refused {
 		t.skipped[semconv.ReasonThreadLimit]++
+		return false
+	}
+	if len(stack) > maxDepth {
+		t.skipped[semconv.ReasonMemoryLimit]++
 		return false
 	}
 	t.stacks[s.thread] = append(stack, s)
