@@ -1,6 +1,7 @@
 package collectortest
 
 import (
+	"compress/gzip"
 	"context"
 	"fmt"
 	"io"
@@ -20,7 +21,7 @@ const refusal = "not\nnow"
 type httpService struct{ collector *Collector }
 
 func (s httpService) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	body, err := io.ReadAll(r.Body)
+	body, err := readBody(r)
 	spans, metrics := &coltracepb.ExportTraceServiceRequest{}, &colmetricspb.ExportMetricsServiceRequest{}
 	switch {
 	case err != nil:
@@ -40,6 +41,17 @@ func (s httpService) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		w.WriteHeader(http.StatusBadRequest)
 	}
+}
+
+func readBody(r *http.Request) ([]byte, error) {
+	if r.Header.Get("Content-Encoding") != "gzip" {
+		return io.ReadAll(r.Body)
+	}
+	plain, err := gzip.NewReader(r.Body)
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(plain)
 }
 
 type traceService struct {

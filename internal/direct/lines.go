@@ -7,6 +7,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
 	"github.com/otelgpu/opentelemetry-gpu/internal/otlpjson"
 )
 
@@ -24,21 +26,19 @@ type Lines struct{ To io.Writer }
 
 // Traces goes from the wire format straight to text. The Collector's library would take
 // the spans through two more forms, and serves only for what that cannot write.
-func (l Lines) Traces(_ context.Context, spans *tracepb.ResourceSpans) (err error) {
-	request := &tracepb.TracesData{ResourceSpans: []*tracepb.ResourceSpans{spans}}
-	wire, text := takeBuffer(), takeBuffer()
-	defer buffers.Put(wire)
-	defer buffers.Put(text)
-	if *wire, err = (proto.MarshalOptions{}).MarshalAppend(*wire, request); err != nil {
-		return err
+func (l Lines) Traces(_ context.Context, spans exporters.Spans) error {
+	text := texts.Get().(*[]byte)
+	defer texts.Put(text)
+	line := appendJSON(append((*text)[:0], `{"resourceSpans":[`...), spans.ReadOnlyData(), spansLayout)
+	if line == nil {
+		return l.write(&tracepb.TracesData{ResourceSpans: []*tracepb.ResourceSpans{spans.Opaque()}})
 	}
-	if line := appendJSON(*text, *wire, tracesLayout); line != nil {
-		*text = append(line, '\n')
-		_, err = l.To.Write(*text)
-		return err
-	}
-	return l.write(request)
+	*text = append(line, "]}\n"...)
+	_, err := l.To.Write(*text)
+	return err
 }
+
+var texts = sync.Pool{New: func() any { return new([]byte) }}
 
 func (l Lines) Metrics(_ context.Context, metrics *metricdata.ResourceMetrics) error {
 	return l.write(&metricspb.MetricsData{ResourceMetrics: []*metricspb.ResourceMetrics{metricsMessage(metrics)}})
@@ -60,7 +60,7 @@ type layout [17]struct {
 	layout *layout
 }
 
-var tracesLayout = layoutOf((*tracepb.TracesData)(nil).ProtoReflect().Descriptor(), map[protoreflect.FullName]*layout{})
+var spansLayout = layoutOf((*tracepb.ResourceSpans)(nil).ProtoReflect().Descriptor(), map[protoreflect.FullName]*layout{})
 
 func layoutOf(message protoreflect.MessageDescriptor, known map[protoreflect.FullName]*layout) *layout {
 	l := known[message.FullName()]

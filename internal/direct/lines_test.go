@@ -16,7 +16,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
 	"github.com/otelgpu/opentelemetry-gpu/internal/otlpjson"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
 // Lengths lie on both sides of those whose varint takes one more byte.
@@ -69,23 +71,21 @@ type decoded struct {
 	sizes []int
 }
 
-func (d *decoded) Traces(ctx context.Context, opaque *tracepb.ResourceSpans) error {
-	wire, _ := proto.Marshal(opaque)
+func (d *decoded) Traces(ctx context.Context, spans exporters.Spans) error {
+	wire := spans.ReadOnlyData()
 	request := &tracepb.ResourceSpans{}
-	if err := proto.Unmarshal(wire, request); err != nil {
-		d.t.Fatal(err)
+	if err := proto.Unmarshal(wire, request); err != nil || len(request.ScopeSpans[0].Spans) != int(spans.Count) {
+		d.t.Fatal(err, spans.Count)
 	}
 	d.spans, d.sizes = append(d.spans, request.ScopeSpans[0].Spans...), append(d.sizes, len(wire))
 	theirs, _ := otlpjson.Marshal(&tracepb.TracesData{ResourceSpans: []*tracepb.ResourceSpans{request}})
 	want, _ := otlpjson.Unmarshal(theirs)
-	for _, form := range []*tracepb.ResourceSpans{opaque, request} {
-		var ours bytes.Buffer
-		if err := (Lines{To: &ours}).Traces(ctx, form); err != nil {
-			d.t.Fatal(err)
-		}
-		if got, err := otlpjson.Unmarshal(ours.Bytes()); err != nil || !proto.Equal(got, want) || bytes.Count(ours.Bytes(), []byte("\n")) != 1 {
-			d.t.Fatalf("%v:\n%s%s", err, ours.Bytes(), theirs)
-		}
+	var ours bytes.Buffer
+	if err := (Lines{To: &ours}).Traces(ctx, spans); err != nil {
+		d.t.Fatal(err)
+	}
+	if got, err := otlpjson.Unmarshal(ours.Bytes()); err != nil || !proto.Equal(got, want) || bytes.Count(ours.Bytes(), []byte("\n")) != 1 {
+		d.t.Fatalf("%v:\n%s%s", err, ours.Bytes(), theirs)
 	}
 	return nil
 }
@@ -102,6 +102,26 @@ func TestSpansReadBackAsTheyWereFromTheWireAndFromLines(t *testing.T) {
 		}
 		if sink.Flush(); !proto.Equal(&tracepb.ScopeSpans{Spans: got.spans}, &tracepb.ScopeSpans{Spans: want}) {
 			t.Fatalf("got %v, want %v", got.spans, want)
+		}
+	})
+}
+
+func TestASpanTakesNothingFromAnEarlierOne(t *testing.T) {
+	choices := []attribute.KeyValue{
+		attribute.Int("a", 1), attribute.Int("a", 1<<40), attribute.Int("b", 1), attribute.Bool("a", true), attribute.String("a", ""), {},
+		attribute.Int("\xff", 1), attribute.Int("\xff", 2), attribute.Int("\ufffd", 1), semconv.KernelFullName.String("f"), semconv.KernelFullName.Int(1),
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		earlier, span := models{}, &bridge.Span{Name: "kernel"}
+		for range maxModels - 1 {
+			earlier[new(byte)] = &model{}
+		}
+		for range 20 {
+			span.Attributes = append(span.Attributes[:0], rapid.SliceOfN(rapid.SampledFrom(choices), 0, 3).Draw(t, "attributes")...) // as the bridge reuses it
+			got, want := earlier.appendAttributes(nil, span), appendAttributes(nil, tagAttributes, span.Attributes)
+			if !bytes.Equal(got, want) || len(earlier) > maxModels {
+				t.Fatalf("got %q, want %q, with %d models", got, want, len(earlier))
+			}
 		}
 	})
 }
@@ -125,11 +145,11 @@ func TestLinesOfOddValues(t *testing.T) {
 func TestRequestsAreSplitWithNoSpanLost(t *testing.T) {
 	got := &decoded{t: t}
 	sink := NewSink(t.Context(), got, resource.Empty())
-	sizes := []int{maxRequest + 1, 400_000, 400_001, 400_002, 1}
+	sizes := []int{exporters.MaxRequest + 1, 400_000, 400_001, 400_002, 1}
 	for _, size := range sizes {
 		sink.Spans(&bridge.Tree{Root: true, Summary: bridge.Span{Name: strings.Repeat("x", size)}})
 	}
-	if exported, err := sink.Close(); exported != len(sizes) || err != nil || len(got.sizes) != 3 || max(got.sizes[1], got.sizes[2]) > maxRequest {
+	if exported, err := sink.Close(); exported != len(sizes) || err != nil || len(got.sizes) != 3 || max(got.sizes[1], got.sizes[2]) > exporters.MaxRequest {
 		t.Fatalf("%d spans in requests of %v bytes: %v", exported, got.sizes, err)
 	}
 	for i, span := range got.spans {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
-	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 
 	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
 )
@@ -41,13 +40,11 @@ func Dial(ctx context.Context, warn func(error)) (*Network, error) {
 func (n *Network) String() string { return n.clients.String() }
 
 // Traces keeps a partial success for Close, since the next request may be taken whole.
-func (n *Network) Traces(ctx context.Context, spans *tracepb.ResourceSpans) error {
+func (n *Network) Traces(ctx context.Context, spans exporters.Spans) error {
 	if n.clients.Traces == nil {
 		return nil
 	}
-	v, err := n.send(ctx, "spans", n.clients.TracesTarget, func() error {
-		return n.clients.Traces.UploadTraces(ctx, []*tracepb.ResourceSpans{spans})
-	})
+	v, err := n.send(ctx, "spans", n.clients.TracesTarget, func() error { return n.clients.SendSpans(ctx, spans) })
 	if v.Outcome != exporters.Accepted {
 		return err
 	}

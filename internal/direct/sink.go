@@ -6,26 +6,19 @@ import (
 	"context"
 	"encoding/binary"
 	"math/rand/v2"
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/resource"
 	"go.opentelemetry.io/otel/trace"
-	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
-	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
-const (
-	// maxRequest stays well under the 4 MiB past which gRPC loses a request whole.
-	maxRequest = 1 << 20
-
-	defaultMetricsInterval = 10 * time.Second
-)
+const defaultMetricsInterval = 10 * time.Second
 
 // A Sink exports the spans and metrics of one process. It waits for its
 // destination, and after the first error exports no more.
@@ -36,15 +29,15 @@ type Sink struct {
 	interval time.Duration // between exports of metrics
 	err      error
 
-	encoder           encoder
-	spans             *[]byte // serialised; nil if none wait
-	waiting, exported int
-	totals            totals
+	models   models
+	request  request
+	exported int
+	totals   totals
 }
 
 // NewSink returns a sink whose exports ctx bounds.
 func NewSink(ctx context.Context, to Destination, res *resource.Resource) *Sink {
-	return &Sink{ctx: ctx, to: to, resource: res, interval: defaultMetricsInterval}
+	return &Sink{ctx: ctx, to: to, resource: mendedResource(res), interval: defaultMetricsInterval, models: models{}}
 }
 
 // SetMetricsInterval sets the time between exports of metrics, on the
@@ -54,7 +47,7 @@ func (s *Sink) SetMetricsInterval(interval time.Duration) { s.interval = interva
 // SetResource exports what belongs to the old resource and goes on with res, if
 // it differs. Counters and histograms start from zero; levels keep their value.
 func (s *Sink) SetResource(res *resource.Resource) {
-	if res.Equal(s.resource) {
+	if res = mendedResource(res); res.Equal(s.resource) {
 		return
 	}
 	s.Flush()
@@ -102,47 +95,32 @@ func randomSpanID() (id trace.SpanID) {
 	return id
 }
 
-// buffers spares each of an agent's sinks a buffer of its own between requests.
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
-
-func takeBuffer() *[]byte {
-	buffer := buffers.Get().(*[]byte)
-	*buffer = (*buffer)[:0]
-	return buffer
-}
-
 func (s *Sink) add(at *place, span *bridge.Span) {
-	if s.spans == nil {
-		s.spans = takeBuffer()
+	r := &s.request
+	if r.count == 0 {
+		r.begin(s.resource)
 	}
-	before := len(*s.spans)
-	all := s.encoder.appendSpan(*s.spans, at, span)
-	if len(all) > maxRequest && before > 0 {
-		s.export(all[:before])
-		all = append(all[:0], all[before:]...)
+	before := len(*r.wire)
+	if *r.wire = appendSpan(*r.wire, at, span, s.models); len(*r.wire) > exporters.MaxRequest && r.count > 0 {
+		*r.wire = (*r.wire)[:before]
+		s.Flush()
+		s.add(at, span)
+		return
 	}
-	*s.spans = all
-	s.waiting++
+	r.count++
 }
 
 // Flush exports the spans that wait for a request to fill.
 func (s *Sink) Flush() {
-	if s.spans != nil {
-		s.export(*s.spans)
-		buffers.Put(s.spans)
-		s.spans = nil
+	if s.request.count == 0 {
+		return
 	}
-}
-
-// export hides the spans among a message's unknown fields, which are serialised as they are.
-func (s *Sink) export(spans []byte) {
+	spans := s.request.end()
+	defer spans.Free()
 	if s.err == nil {
-		scope := &tracepb.ScopeSpans{Scope: &commonpb.InstrumentationScope{Name: semconv.ScopeName}}
-		scope.ProtoReflect().SetUnknown(spans)
-		s.err = s.to.Traces(s.ctx, &tracepb.ResourceSpans{Resource: resourceMessage(s.resource), ScopeSpans: []*tracepb.ScopeSpans{scope}})
-		s.exported += s.waiting
+		s.err = s.to.Traces(s.ctx, spans)
+		s.exported += int(spans.Count)
 	}
-	s.waiting = 0
 }
 
 // Measure implements [bridge.Sink].

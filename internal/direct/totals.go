@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
@@ -115,11 +116,11 @@ func (t *totals) requests(res *resource.Resource) iter.Seq[*metricdata.ResourceM
 		for _, m := range t.metrics {
 			for rest := t.byMetric[m]; len(rest) > 0; {
 				n := 0
-				for ; n < len(rest) && size < maxRequest; n++ {
+				for ; n < len(rest) && size < exporters.MaxRequest; n++ {
 					size += rest[n].size
 				}
 				metrics = append(metrics, metricdata.Metrics{Name: m.Name, Description: m.Description, Unit: m.Unit, Data: t.data(m, rest[:n])})
-				if rest = rest[n:]; size >= maxRequest && !send() {
+				if rest = rest[n:]; size >= exporters.MaxRequest && !send() {
 					return
 				}
 			}

@@ -22,7 +22,9 @@ import (
 const (
 	varint, fixed64, delimited, fixed32 = 0, 1, 2, 5
 
-	tagSpans = 2<<3 | delimited // of ScopeSpans
+	tagResource, tagResourceAttributes = 1<<3 | delimited, 1<<3 | delimited
+	tagScopeSpans, tagSpans            = 2<<3 | delimited, 2<<3 | delimited
+	tagScope, tagScopeName             = 1<<3 | delimited, 1<<3 | delimited
 
 	tagTraceID    = 1<<3 | delimited // a link has the first three too
 	tagSpanID     = 2<<3 | delimited
@@ -53,11 +55,9 @@ type place struct {
 	kind         trace.SpanKind
 }
 
-type encoder struct{ stencils [24]stencil }
-
 // appendSpan adds to a serialised ScopeSpans.
-func (e *encoder) appendSpan(b []byte, at *place, span *bridge.Span) []byte {
-	b, start := begin(b, tagSpans)
+func appendSpan(b []byte, at *place, span *bridge.Span, earlier models) []byte {
+	b, start := begin(b, tagSpans, usualWidth)
 	b = appendIDs(b, at.trace, at.span, at.state)
 	if at.parent.IsValid() {
 		b = append(append(b, tagParent, byte(len(at.parent))), at.parent[:]...)
@@ -65,9 +65,7 @@ func (e *encoder) appendSpan(b []byte, at *place, span *bridge.Span) []byte {
 	b = append(appendText(b, tagName, span.Name), tagKind, byte(at.kind))
 	b = protowire.AppendFixed64(append(b, tagStart), uint64(span.Start.UnixNano()))
 	b = protowire.AppendFixed64(append(b, tagEnd), uint64(span.End.UnixNano()))
-	for i := range span.Attributes {
-		b = e.stencils[i%len(e.stencils)].append(b, &span.Attributes[i])
-	}
+	b = earlier.appendAttributes(b, span)
 	for i := range span.Events {
 		b = appendEvent(b, &span.Events[i])
 	}
@@ -75,20 +73,20 @@ func (e *encoder) appendSpan(b []byte, at *place, span *bridge.Span) []byte {
 		b = appendLink(b, &span.Links[i])
 	}
 	b = protowire.AppendFixed32(binary.AppendUvarint(append(b, tagStatus, 0), tagFlags), uint32(trace.FlagsSampled))
-	return end(b, start)
+	return end(b, start, usualWidth)
 }
 
 func appendEvent(b []byte, e *bridge.Event) []byte {
-	b, start := begin(b, tagEvents)
+	b, start := begin(b, tagEvents, usualWidth)
 	b = protowire.AppendFixed64(append(b, tagEventTime), uint64(e.Time.UnixNano()))
-	return end(appendAttributes(appendText(b, tagEventName, e.Name), tagEventAttributes, e.Attributes), start)
+	return end(appendAttributes(appendText(b, tagEventName, e.Name), tagEventAttributes, e.Attributes), start, usualWidth)
 }
 
 func appendLink(b []byte, link *trace.Link) []byte {
 	to := link.SpanContext
-	b, start := begin(b, tagLinks)
+	b, start := begin(b, tagLinks, usualWidth)
 	b = appendAttributes(appendIDs(b, to.TraceID(), to.SpanID(), to.TraceState().String()), tagLinkAttributes, link.Attributes)
-	return end(protowire.AppendFixed32(append(b, tagLinkFlags), uint32(to.TraceFlags())), start)
+	return end(protowire.AppendFixed32(append(b, tagLinkFlags), uint32(to.TraceFlags())), start, usualWidth)
 }
 
 func appendIDs(b []byte, traceID trace.TraceID, spanID trace.SpanID, state string) []byte {
@@ -102,13 +100,14 @@ func appendIDs(b []byte, traceID trace.TraceID, spanID trace.SpanID, state strin
 
 func appendAttributes(b []byte, tag byte, list []attribute.KeyValue) []byte {
 	for i := range list {
-		b = appendAttribute(b, tag, &list[i])
+		b = appendAttribute(b, tag, mended(string(list[i].Key)), &list[i].Value)
 	}
 	return b
 }
 
-func appendAttribute(b []byte, tag byte, kv *attribute.KeyValue) []byte {
-	key, v, text := mended(string(kv.Key)), &kv.Value, ""
+// appendAttribute takes a key that is UTF-8.
+func appendAttribute(b []byte, tag byte, key string, v *attribute.Value) []byte {
+	var text string
 	switch v.Type() {
 	case attribute.INT64:
 		number := uint64(v.AsInt64())
@@ -124,33 +123,6 @@ func appendAttribute(b []byte, tag byte, kv *attribute.KeyValue) []byte {
 	}
 	b = appendKey(b, tag, key, tagString, protowire.SizeBytes(len(text)))
 	return append(binary.AppendUvarint(b, uint64(len(text))), text...)
-}
-
-// A stencil is a span's attribute with a short key and an integer, all but the integer.
-// Most attributes are such, and have the key that the last span had in their place.
-type stencil struct {
-	key   attribute.Key
-	size  int
-	bytes [64]byte
-}
-
-func (s *stencil) append(b []byte, kv *attribute.KeyValue) []byte {
-	if kv.Value.Type() != attribute.INT64 {
-		return appendAttribute(b, tagAttributes, kv)
-	}
-	if kv.Key != s.key || s.size == 0 {
-		key := mended(string(kv.Key))
-		if len(key) > len(s.bytes)/2 {
-			return appendAttribute(b, tagAttributes, kv)
-		}
-		s.key, s.size = kv.Key, len(appendKey(s.bytes[:0], tagAttributes, key, tagInt, 0))
-	}
-	b = slices.Grow(b, len(s.bytes))
-	out := (*[64]byte)(b[len(b):cap(b)])
-	*out = s.bytes
-	n := binary.PutUvarint(out[s.size:], uint64(kv.Value.AsInt64()))
-	out[1], out[s.size-2] = byte(s.size-2+n), byte(1+n) // the lengths of the attribute and of its value
-	return b[:len(b)+s.size+n]
 }
 
 // appendKey writes all of an attribute but the size bytes of its value.
@@ -175,15 +147,21 @@ func mended(text string) string {
 	return strings.ToValidUTF8(text, "\uFFFD")
 }
 
-// begin starts a message, with two bytes for its length. end writes that, and moves the message
-// if it needs another number.
-func begin(b []byte, tag byte) (_ []byte, start int) { return append(b, tag, 0, 0), len(b) + 3 }
+// usualWidth is the bytes that the length of most spans takes.
+const usualWidth = 2
 
-func end(b []byte, start int) []byte {
-	var length [binary.MaxVarintLen64]byte
-	if n := binary.PutUvarint(length[:], uint64(len(b)-start)); n != 2 {
-		return slices.Replace(b, start-2, start, length[:n]...)
+// begin starts a message, with width bytes for its length. end writes that, and moves the message
+// if it needs another number.
+func begin(b []byte, tag byte, width int) (_ []byte, start int) {
+	start = len(b) + 1 + width
+	return append(b, tag, 0, 0, 0)[:start], start
+}
+
+func end(b []byte, start, width int) []byte {
+	length := uint64(len(b) - start)
+	if protowire.SizeVarint(length) != width {
+		return slices.Replace(b, start-width, start, binary.AppendUvarint(make([]byte, 0, binary.MaxVarintLen64), length)...)
 	}
-	b[start-2], b[start-1] = length[0], length[1]
+	binary.PutUvarint(b[start-width:], length)
 	return b
 }

@@ -18,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
@@ -85,10 +86,14 @@ func optionIf[T any](wanted bool, option T) []T {
 	return nil
 }
 
+// writeSize is how much goes to the kernel at once. gRPC's own 32 KiB take more calls and wake-ups.
+const writeSize = 256 << 10
+
 func (t Target) traceClient() otlptrace.Client {
 	if t.Protocol == "grpc" {
+		dial := append(promptReconnection(), grpc.WithChainUnaryInterceptor(sendReady), grpc.WithWriteBufferSize(writeSize))
 		return otlptracegrpc.NewClient(append(optionIf(t.insecure, otlptracegrpc.WithInsecure()),
-			otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig{}), otlptracegrpc.WithDialOption(promptReconnection()...))...)
+			otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig{}), otlptracegrpc.WithDialOption(dial...))...)
 	}
 	return otlptracehttp.NewClient(append(optionIf(t.insecure, otlptracehttp.WithInsecure()), otlptracehttp.WithRetry(otlptracehttp.RetryConfig{}))...)
 }

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -32,8 +31,8 @@ func request(types ...string) *tracepb.ResourceSpans {
 
 func TestOnlyDetailLeavesARequest(t *testing.T) {
 	whole, _ := proto.Marshal(request("summary", "activity", "range", "rollup", "activity2"))
-	thin, err := spanRequest{bytes: withoutDetail(whole)}.decode()
-	if err != nil || !proto.Equal(thin, request("summary", "range", "activity2")) || countSpans(whole) != 5 {
+	thin := &tracepb.ResourceSpans{}
+	if err := proto.Unmarshal(withoutDetail(whole), thin); err != nil || !proto.Equal(thin, request("summary", "range", "activity2")) || countSpans(whole) != 5 {
 		t.Errorf("got %v, %v", thin, err)
 	}
 }
@@ -51,7 +50,7 @@ func TestDetailMakesRoomForSummaries(t *testing.T) {
 		lane.OnDrop(func(_ string, spans int64) { lost += spans })
 		count := func(requests []spanRequest) (summaries, all int64) {
 			for _, r := range requests {
-				summaries, all = summaries+countSpans(withoutDetail(r.bytes)), all+countSpans(r.bytes)
+				summaries, all = summaries+countSpans(withoutDetail(r.ReadOnlyData())), all+countSpans(r.ReadOnlyData())
 			}
 			return summaries, all
 		}
@@ -59,7 +58,7 @@ func TestDetailMakesRoomForSummaries(t *testing.T) {
 			"add": func(t *rapid.T) {
 				types := rapid.SliceOfN(rapid.SampledFrom([]string{"summary", "activity", "activity", "rollup"}), 1, 50).Draw(t, "types")
 				before, _ := count(b.requests)
-				_ = lane.Traces(context.Background(), request(types...))
+				lane.Message(request(types...))
 				made += int64(len(types))
 				after, _ := count(b.requests)
 				summaries, all := count(b.requests[len(underWay):])
@@ -73,7 +72,7 @@ func TestDetailMakesRoomForSummaries(t *testing.T) {
 				_, waiting := count(b.requests)
 				used := 0
 				for _, r := range b.requests {
-					used += r.size()
+					used += r.size
 				}
 				if sent, dropped := q.Totals(); sent+dropped+waiting != made || dropped != lost || b.room < 0 || used+b.room != room {
 					t.Fatalf("of %d spans %d were sent, %d dropped, %d told and %d wait in %d bytes, with %d free", made, sent, dropped, lost, waiting, used, b.room)

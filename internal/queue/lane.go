@@ -3,11 +3,14 @@ package queue
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
@@ -25,20 +28,31 @@ type Lane struct {
 // Lane returns a new lane.
 func (q *Queue) Lane() *Lane { return &Lane{queue: q} }
 
-// Traces queues a copy of spans, or counts them as dropped.
-func (l *Lane) Traces(_ context.Context, spans *tracepb.ResourceSpans) error {
+// Traces queues spans, or counts them as dropped.
+func (l *Lane) Traces(_ context.Context, spans exporters.Spans) error {
 	q := l.queue
 	if q.spans.off {
 		return nil
 	}
-	bytes, err := proto.Marshal(spans)
-	if err != nil {
-		q.spans.refuse(l, spans)
-		q.notices.once(&q.notices.malformed, fmt.Errorf("some spans cannot be exported: %w", err))
-	} else if !q.spans.add(spanRequest{lane: l, bytes: bytes, count: countSpans(bytes)}) {
+	if wire := spans.ReadOnlyData(); len(wire) < cap(wire)/4*3 { // the rest would take the room of others
+		spans.Buffer = mem.SliceBuffer(slices.Clone(wire))
+	}
+	spans.Ref()
+	if !q.spans.add(spanRequest{Spans: spans, lane: l}) {
 		q.notices.once(&q.notices.overflowed, fmt.Errorf("%d MiB of spans wait for %s, so some are dropped: kernels and rollups first, and summaries last", spanRoom>>20, q))
 	}
 	return nil
+}
+
+// Message is [Lane.Traces] for spans that are not serialised yet.
+func (l *Lane) Message(spans *tracepb.ResourceSpans) {
+	wire, err := proto.Marshal(spans)
+	if q := l.queue; err != nil {
+		q.spans.refuse(l, spans)
+		q.notices.once(&q.notices.malformed, fmt.Errorf("some spans cannot be exported: %w", err))
+		return
+	}
+	_ = l.Traces(context.Background(), serialised(wire))
 }
 
 // Metrics queues cumulative metrics in place of this lane's older values of the

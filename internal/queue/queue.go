@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
-	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 
 	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
 )
@@ -69,7 +68,11 @@ func (q *Queue) connect(ctx context.Context, clients exporters.Clients) {
 	var senders []*sender
 	if q.spans.off = clients.Traces == nil; !q.spans.off {
 		senders = append(senders, q.spanSender(clients.TracesTarget.Explain, overNetwork(func(ctx context.Context, batch []spanRequest) error {
-			return clients.Traces.UploadTraces(ctx, opaque(batch))
+			all := make([]exporters.Spans, len(batch))
+			for i, r := range batch {
+				all[i] = r.Spans
+			}
+			return clients.SendSpans(ctx, all...)
 		})))
 	}
 	if q.metrics.off = clients.Metrics == nil; !q.metrics.off {
@@ -80,7 +83,7 @@ func (q *Queue) connect(ctx context.Context, clients exporters.Clients) {
 
 // A File writes requests.
 type File interface {
-	Traces(context.Context, *tracepb.ResourceSpans) error
+	Traces(context.Context, exporters.Spans) error
 	Metrics(context.Context, *metricdata.ResourceMetrics) error
 }
 
@@ -94,11 +97,7 @@ func ToFile(to File, name string, warn func(error)) *Queue {
 	var turn sync.Mutex
 	q.start(context.Background(),
 		q.spanSender(explain, toFile(&turn, func(ctx context.Context, batch []spanRequest) error {
-			spans, err := batch[0].decode()
-			if err != nil {
-				return err
-			}
-			return to.Traces(ctx, spans)
+			return to.Traces(ctx, batch[0].Spans)
 		})),
 		q.metricSender(explain, toFile(&turn, to.Metrics)))
 	return q

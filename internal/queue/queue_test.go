@@ -30,7 +30,7 @@ func queueSpans(lane *Lane, count int, name string) {
 	for range count {
 		scope.Spans = append(scope.Spans, &tracepb.Span{Name: name})
 	}
-	_ = lane.Traces(context.Background(), &tracepb.ResourceSpans{ScopeSpans: []*tracepb.ScopeSpans{scope}})
+	lane.Message(&tracepb.ResourceSpans{ScopeSpans: []*tracepb.ScopeSpans{scope}})
 }
 
 // queueTotals queues one request, in which some series of the metric "m" have a value.
@@ -252,7 +252,7 @@ func TestQueueWithTheExportOff(t *testing.T) {
 // A fileFunc is a file whose every write is a call.
 type fileFunc func() error
 
-func (f fileFunc) Traces(context.Context, *tracepb.ResourceSpans) error       { return f() }
+func (f fileFunc) Traces(context.Context, exporters.Spans) error              { return f() }
 func (f fileFunc) Metrics(context.Context, *metricdata.ResourceMetrics) error { return f() }
 
 func TestQueueCountsFailedWrites(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/grpc/mem"
 
 	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
 )
@@ -20,29 +20,17 @@ const (
 
 // A spanRequest stays serialised, since messages take several times the memory.
 type spanRequest struct {
+	exporters.Spans
 	lane  *Lane
-	bytes []byte // of a ResourceSpans
-	count int64
+	size  int    // in memory
 	place uint64 // in the order of all requests
 }
 
-func (r spanRequest) size() int { return cap(r.bytes) + requestOverhead }
-
-func (r spanRequest) decode() (*tracepb.ResourceSpans, error) {
-	spans := &tracepb.ResourceSpans{}
-	return spans, proto.Unmarshal(r.bytes, spans)
+func serialised(wire []byte) exporters.Spans {
+	return exporters.Spans{Buffer: mem.SliceBuffer(wire), Count: countSpans(wire)}
 }
 
-// opaque returns messages that serialise as the originals did, without decoding
-// them: unknown fields are written as they are.
-func opaque(batch []spanRequest) []*tracepb.ResourceSpans {
-	messages := make([]*tracepb.ResourceSpans, len(batch))
-	for i, r := range batch {
-		messages[i] = &tracepb.ResourceSpans{}
-		messages[i].ProtoReflect().SetUnknown(r.bytes)
-	}
-	return messages
-}
+func sizeOf(spans exporters.Spans) int { return cap(spans.ReadOnlyData()) + requestOverhead }
 
 // A spanBacklog holds requests in order until they are settled, and accounts for
 // every span. When it is full it gives up the detail of the oldest, and only when no
@@ -62,17 +50,17 @@ type spanBacklog struct {
 	sent, dropped int64
 }
 
-// add reports false if it dropped any spans for want of room.
+// add takes over a reference to the bytes. It reports false if it dropped any spans for want of room.
 func (b *spanBacklog) add(r spanRequest) (fits bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.abandoned || r.count == 0 {
-		b.drop(r.lane, 0, r.count)
+	if b.abandoned || r.Count == 0 {
+		b.drop(r.lane, 0, r.Count)
 		return true
 	}
 	b.places++
-	r.place = b.places
-	b.requests, b.room = append(b.requests, r), b.room-r.size()
+	r.place, r.size = b.places, sizeOf(r.Spans)
+	b.requests, b.room = append(b.requests, r), b.room-r.size
 	fits = b.room >= 0
 	for b.thinned = max(b.thinned, b.underWay); b.room < 0; {
 		if last := len(b.requests) - 1; b.thinned <= last {
@@ -87,23 +75,24 @@ func (b *spanBacklog) add(r spanRequest) (fits bool) {
 
 func (b *spanBacklog) thinNext() {
 	r := &b.requests[b.thinned]
-	thin := *r
-	thin.bytes = slices.Clone(withoutDetail(r.bytes)) // with no room to spare
-	if thin.count = countSpans(thin.bytes); thin.count == 0 {
+	thin := serialised(slices.Clone(withoutDetail(r.ReadOnlyData()))) // with no room to spare
+	if thin.Count == 0 {
 		b.dropWhole(b.thinned)
 		return
 	}
-	if b.thinned++; thin.count < r.count {
-		b.drop(r.lane, r.count-thin.count, 0)
-		b.room += r.size() - thin.size()
-		*r = thin
+	if b.thinned++; thin.Count < r.Count {
+		b.drop(r.lane, r.Count-thin.Count, 0)
+		b.room += r.size - sizeOf(thin)
+		r.Free()
+		r.Spans, r.size = thin, sizeOf(thin)
 	}
 }
 
 func (b *spanBacklog) dropWhole(i int) {
 	r := b.requests[i]
-	b.drop(r.lane, r.count, 0)
-	b.requests, b.room, b.thinned = slices.Delete(b.requests, i, i+1), b.room+r.size(), min(b.thinned, i)
+	b.drop(r.lane, r.Count, 0)
+	r.Free()
+	b.requests, b.room, b.thinned = slices.Delete(b.requests, i, i+1), b.room+r.size, min(b.thinned, i)
 }
 
 // refuse counts spans that cannot be serialised.
@@ -126,7 +115,7 @@ func (b *spanBacklog) oldest() []spanRequest {
 	defer b.mu.Unlock()
 	n, size := 0, 0
 	for ; n < len(b.requests); n++ {
-		if size += b.requests[n].size(); n > 0 && (b.unmerged || size > exporters.MaxRequest) {
+		if size += b.requests[n].size; n > 0 && (b.unmerged || size > exporters.MaxRequest) {
 			break
 		}
 	}
@@ -144,15 +133,16 @@ func (b *spanBacklog) settle(batch []spanRequest, lost int64) {
 	}
 	var total int64
 	for _, r := range batch {
-		total += r.count
+		total += r.Count
 	}
 	lost = min(lost, total)
 	for _, r := range batch {
-		share := lost * r.count / total
-		lost, total = lost-share, total-r.count
+		share := lost * r.Count / total
+		lost, total = lost-share, total-r.Count
 		b.drop(r.lane, 0, share)
-		b.sent += r.count - share
-		b.room += r.size()
+		b.sent += r.Count - share
+		b.room += r.size
+		r.Free()
 	}
 	clear(b.requests[:len(batch)])
 	b.requests, b.underWay, b.thinned = b.requests[len(batch):], 0, max(b.thinned-len(batch), 0)
@@ -188,12 +178,13 @@ func (b *spanBacklog) await(ctx context.Context) error {
 	return nil
 }
 
-// abandon drops what is queued or under way, and all that comes later.
+// abandon drops what is queued or under way, and all that comes later. It frees
+// nothing, since a sender may still read it.
 func (b *spanBacklog) abandon() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, r := range b.requests {
-		b.drop(r.lane, 0, r.count)
+		b.drop(r.lane, 0, r.Count)
 	}
 	b.requests, b.abandoned = nil, true
 	b.wake()

@@ -9,12 +9,12 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
-	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
 	"github.com/otelgpu/opentelemetry-gpu/internal/attrs"
 	"github.com/otelgpu/opentelemetry-gpu/internal/direct"
+	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
@@ -156,7 +156,7 @@ type untilFailure struct {
 	err error
 }
 
-func (d *untilFailure) Traces(ctx context.Context, spans *tracepb.ResourceSpans) error {
+func (d *untilFailure) Traces(ctx context.Context, spans exporters.Spans) error {
 	if d.err == nil {
 		d.err = d.Destination.Traces(ctx, spans)
 	}

@@ -85,7 +85,7 @@ func (lanes) Start(context.Context) error { return nil }
 func (lanes) Stop(context.Context) error  { return nil }
 
 // UploadTraces bounds requests in bytes, where the batch processor only counts spans.
-func (l lanes) UploadTraces(ctx context.Context, resources []*tracepb.ResourceSpans) error {
+func (l lanes) UploadTraces(_ context.Context, resources []*tracepb.ResourceSpans) error {
 	for _, resource := range resources {
 		for _, scope := range resource.ScopeSpans {
 			lane := l.other
@@ -94,7 +94,7 @@ func (l lanes) UploadTraces(ctx context.Context, resources []*tracepb.ResourceSp
 			}
 			for rest := scope.Spans; len(rest) > 0; {
 				n := fitting(rest)
-				_ = lane.Traces(ctx, &tracepb.ResourceSpans{ // which never fails
+				lane.Message(&tracepb.ResourceSpans{
 					Resource: resource.Resource, SchemaUrl: resource.SchemaUrl,
 					ScopeSpans: []*tracepb.ScopeSpans{{Scope: scope.Scope, SchemaUrl: scope.SchemaUrl, Spans: rest[:n]}},
 				})
