@@ -15,11 +15,6 @@ const (
 
 	measureEvery = int64(500 * time.Millisecond)
 
-	// Scopes, parked launches and trace budgets are remembered for one to two
-	// generations. A generation ends at this age or size.
-	generationAge  = int64(5 * time.Minute)
-	generationSize = 1 << 16
-
 	// A record has garbage for times if it is longer or older than the first, or
 	// is further than the second ahead of the present or before its launch.
 	longestRecord = int64(7 * 24 * time.Hour)
@@ -31,7 +26,7 @@ type Bridge struct {
 	config Config
 	sink   Sink
 
-	now, measuredAt, rotatedAt int64
+	now, measuredAt, rotatedAt, thinnedAt int64
 
 	timeline   timeline
 	names      workNames
@@ -144,16 +139,7 @@ func (b *Bridge) Process(batch *activity.Batch) {
 		b.collect(false)
 		b.measure()
 	}
-	if b.now-b.rotatedAt >= generationAge {
-		if b.rotatedAt != 0 {
-			b.scopes.plain.Rotate()
-			b.scopes.ranges.Rotate()
-			b.hosts.Rotate()
-			b.launches.parked.Rotate()
-			b.budget.traces.Rotate()
-		}
-		b.rotatedAt = b.now
-	}
+	b.forget()
 }
 
 // closeDue emits the spans that have ended, and those whose window has.
@@ -265,7 +251,8 @@ func (b *Bridge) account(r *activity.Record, launch *activity.Launch, s *scope) 
 
 	h := &b.unscoped
 	if s != nil {
-		h = s.host
+		h, s.worked = s.host, b.now
+		h.worked = b.now
 		if s.labels.operation == nil {
 			s.labels.operation = b.meter.operation(s.labels)
 		}

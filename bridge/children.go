@@ -55,7 +55,7 @@ func (c *children) len() int { return len(c.longest) + len(c.rollups) }
 func (c *children) add(e *entry, limit int) int {
 	before := c.len()
 	if len(c.longest) < limit {
-		c.longest = append(roomy(c.longest), *e)
+		c.longest = append(roomy(c.longest, 1), *e)
 		return 1
 	}
 	if !c.heaped {
@@ -104,7 +104,7 @@ func (c *children) rollUp(e *entry) {
 		slot = c.slot(part.rollupKey)
 	}
 	if *slot == 0 {
-		c.rollups = append(roomy(c.rollups), part)
+		c.rollups = append(roomy(c.rollups, 1), part)
 		*slot = uint16(len(c.rollups))
 	} else {
 		c.rollups[*slot-1].add(&part)

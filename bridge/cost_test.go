@@ -106,8 +106,8 @@ func TestAFloodOfLongRecordsAndABrokenClockHarmNoOtherProcess(t *testing.T) {
 		m.add(flood, 0, 2*second+i, 3*second, use{})
 	}
 	m.add(p, m.begin(p, activity.Scope{Operation: "a"}), 5*second, 5500*ms, use{})
-	if m.runUntil(3 * second); len(m.node.gpus["GPU-1"].ledger.charges) != maxLongRecords+1 {
-		t.Errorf("the node holds %d records", len(m.node.gpus["GPU-1"].ledger.charges))
+	if m.runUntil(3 * second); m.node.gpus["GPU-1"].ledger.waiting.len() != maxLongRecords+1 {
+		t.Errorf("the node holds %d records", m.node.gpus["GPU-1"].ledger.waiting.len())
 	}
 	m.runUntil(8 * second)
 	m.expectCost(0.5, 0.5*busyWatts, semconv.Operation.String("a"))
@@ -194,13 +194,13 @@ func TestCostIsConserved(t *testing.T) {
 }
 
 func TestCostEqualsBusyTimeWithNoNodeAndPastTheBoundOnWaitingWork(t *testing.T) {
-	r := newRig(t, Config{Detail: DetailSummary})
+	r := newRig(t, Config{Detail: DetailSummary, Imported: true}) // whose bound is lower
 	b := &activity.Batch{Time: t0 + 100*ms}
-	for i := range int64(maxCharges + 1000) {
+	for i := range int64(importedCharges + 1000) {
 		b.Records = append(b.Records, activity.Record{Kind: activity.Kernel, Start: t0 + i*100, End: t0 + i*100 + 30 + i%4*40})
 	}
 	r.Process(b)
-	if waiting := len(r.devices[0].account.gpu.ledger.charges); waiting > maxCharges {
+	if waiting := r.devices[0].account.gpu.ledger.waiting.len(); waiting > importedCharges || waiting < importedCharges/3 {
 		t.Errorf("%d records wait", waiting)
 	}
 	r.Close()

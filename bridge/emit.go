@@ -21,8 +21,13 @@ type timing struct {
 // intervals returns the work of s, from start to end and from launch to end. They last until the next call.
 func (b *Bridge) intervals(s *summary) (running, outstanding []interval) {
 	running, outstanding = b.scratch.running[:0], b.scratch.outstanding[:0]
-	for _, t := range s.times {
-		running, outstanding = append(running, interval{t.start, t.end}), append(outstanding, interval{t.launched, t.end})
+	for work, launched := range s.times.all() {
+		running = append(running, work)
+		if n := len(outstanding) - 1; n >= 0 && outstanding[n].start <= launched && launched <= outstanding[n].end {
+			outstanding[n].end = max(outstanding[n].end, work.end)
+		} else {
+			outstanding = append(outstanding, interval{launched, work.end})
+		}
 	}
 	b.scratch.running, b.scratch.outstanding = running, outstanding
 	return running, outstanding

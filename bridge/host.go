@@ -16,6 +16,7 @@ const maxTraceState = 512
 type host struct {
 	span    activity.SpanContext
 	since   int64      // the start of its first scope
+	worked  int64      // when its last record came
 	scopes  int        // still open
 	open    []*summary // for each device, at most one certain and one inferred
 	traced  bool       // its work gets spans

@@ -22,9 +22,9 @@ const (
 
 type launch struct {
 	activity.Launch
-	scope   *scope // found by the first record
-	matched bool
-	reused  bool // its id came again, for another scope
+	scope  *scope // found by the first record
+	worked int64  // when its last record came
+	reused bool   // its id came again, for another scope
 }
 
 // A launchTable finds launches by correlation id. Ids count up, so an array
@@ -50,7 +50,7 @@ func (t *launchTable) add(l *activity.Launch) {
 		slot.reused = slot.reused || slot.Scope != l.Scope
 		return
 	}
-	if slot.Correlation != 0 && (slot.Many || !slot.matched) {
+	if slot.Correlation != 0 && (slot.Many || slot.worked == 0) {
 		old := *slot
 		t.parked.Put(old.Correlation, &old)
 	}
@@ -85,7 +85,7 @@ func (b *Bridge) join(r *activity.Record, last bool) bool {
 	}
 	// A tracer that missed a launch may repeat the thread's previous id, which
 	// can be another request's.
-	if l == nil || l.reused || l.matched && !l.Many {
+	if l == nil || l.reused || l.worked != 0 && !l.Many {
 		// Graphs and peer copies cannot be switched off safely, only their launches.
 		if (r.Kind == activity.Graph || r.Direction == activity.PeerToPeer) && b.timeline.everOff {
 			b.meter.count(semconv.MetricRecordsDropped, semconv.ReasonOutsideCapture, 1)
@@ -99,7 +99,7 @@ func (b *Bridge) join(r *activity.Record, last bool) bool {
 			return false
 		}
 	}
-	l.matched = true
+	l.worked = max(b.now, 1)
 	switch s := l.scope; {
 	case l.Scope == 0:
 		b.unattributed(r, &l.Launch, semconv.ReasonNoScope)

@@ -12,26 +12,17 @@ const (
 	// Work waits this long for the records that overlap it, which other threads
 	// and processes report later. Past maxCharges, the older half does not wait.
 	settleDelay = int64(time.Second)
-	maxCharges  = 1 << 18
+	maxCharges  = 1 << 20
 
 	// Those of an import come nearly in order.
 	importedCharges = 1 << 16
-
-	// A sweep needs several times the memory of the charges that it takes.
-	chargesAtOnce = 1 << 13
 )
-
-// A charge is a stretch of work, and who pays for it.
-type charge struct {
-	interval
-	tab *tab
-}
 
 // A ledger shares out a device's time and energy. Work that runs at once splits
 // the time evenly, and a record that comes after that gets only the time that
 // was free. So the shares always add up to the union of all work.
 type ledger struct {
-	charges []charge
+	waiting backlog
 	cover   cover
 	energy  energy
 
@@ -44,16 +35,13 @@ type ledger struct {
 }
 
 func (l *ledger) add(charges []charge, limit int) {
-	if l.charges = append(l.charges, charges...); len(l.charges) > limit {
-		l.sort()
-		l.settle(l.charges[len(l.charges)/2].start)
+	if l.waiting.add(charges); l.waiting.len() > limit {
+		l.settle(l.waiting.middle())
 	}
-	if len(l.charges) > limit {
+	if l.waiting.len() > limit {
 		l.settle(math.MaxInt64)
 	}
 }
-
-func (l *ledger) sort() { sortRuns(l.charges, func(c *charge) int64 { return c.start }) }
 
 // settleDue shares out the work that has waited long enough. All of a device's
 // processes ask, and one answer serves them for a while.
@@ -66,42 +54,37 @@ func (l *ledger) settleDue(now int64) {
 
 // settle shares out the work before horizon.
 func (l *ledger) settle(horizon int64) {
-	l.sort()
-	rest := l.charges
+	l.waiting.sort()
 	e := &l.energy
 	for _, p := range e.periods {
-		rest = l.split(rest, min(p.start, horizon), nil)
-		rest = l.split(rest, min(p.end, horizon), &p.usages)
+		l.advance(min(p.start, horizon), nil)
+		l.advance(min(p.end, horizon), &p.usages)
 		if p.priced || p.end <= horizon && p.long() {
 			e.pay(p)
 		}
 	}
 	if last := e.last(); last != nil {
-		rest = l.split(rest, min(last.end+energyPatience, horizon), &e.open)
+		l.advance(min(last.end+energyPatience, horizon), &e.open)
 	}
-	rest = l.split(rest, horizon, nil)
-	kept := copy(l.charges, rest)
-	clear(l.charges[kept:])
-	l.charges = l.charges[:kept]
+	l.advance(horizon, nil)
+}
+
+// advance shares out the work before until, a step at a time. It adds to usages, if given.
+func (l *ledger) advance(until int64, usages *[]usage) {
+	for {
+		step := l.waiting.unpack(until)
+		if l.waiting.keep(l.split(l.waiting.ready, step, usages)); step == until {
+			return
+		}
+	}
 }
 
 // split shares out the part before until of charges, which are in order, and
-// returns what is left of them. It adds to usages, if given.
+// returns what is left of them.
 func (l *ledger) split(charges []charge, until int64, usages *[]usage) []charge {
-	for left := len(charges) - chargesAtOnce; left > 0; left -= chargesAtOnce {
-		step := charges[len(charges)-left].start
-		if step >= until {
-			break
-		}
-		charges = l.splitAtOnce(charges, step, usages)
-	}
-	return l.splitAtOnce(charges, until, usages)
-}
-
-func (l *ledger) splitAtOnce(charges []charge, until int64, usages *[]usage) []charge {
 	// What is late must not take from what follows it.
 	if covered := l.cover.end(); len(charges) > 0 && charges[0].start < covered && covered < until {
-		charges = l.splitAtOnce(charges, covered, usages)
+		charges = l.split(charges, covered, usages)
 	}
 	n := sort.Search(len(charges), func(i int) bool { return charges[i].start >= until })
 	l.sweep(charges[:n], until)

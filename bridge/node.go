@@ -127,16 +127,17 @@ func (n *Node) Process(batch *activity.Batch) {
 func (n *Node) take(s *activity.CounterSample) {
 	g, metric := n.indexes[s.Device], deviceMetrics[s.Name]
 	var c *counter
+	var role activity.Role
 	if metric == nil {
 		if c = n.catalog.byName[s.Name]; c != nil {
-			metric = c.metric
+			metric, role = c.metric, c.role
 		}
 	}
 	if g == nil || metric == nil || !sound(s, metric, n.now) {
 		n.readings.drop(n.catalog.whyNot(metric), 1)
 		return
 	}
-	tap.Of(n.sink).Sample(tap.Sample{CounterSample: s, Metric: metric})
+	tap.Of(n.sink).Sample(tap.Sample{CounterSample: s, Metric: metric, Role: role})
 	n.readings.add(metric, g.identity, "", s, n.now)
 	during := interval{s.Start, s.End}.moved(n.feed.skew)
 	switch {

@@ -19,6 +19,7 @@ const rangeGenerationSize = 1 << 18
 type scope struct {
 	id         uint64
 	start, end int64
+	worked     int64 // when its last record came
 	host       *host
 	trace      [16]byte // of the program's span, even where host has moved to a new one
 	span       [8]byte  // likewise

@@ -47,16 +47,46 @@ func TestDuplicatesAreFoundAfterAnyNumberOfRecordsInOrder(t *testing.T) {
 	}
 }
 
+func TestPackedListsGiveBackAnyNumbers(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var p packed
+		var got [][3]int64
+		want := rapid.SliceOf(rapid.Make[[3]int64]()).Draw(t, "items")
+		for _, w := range want {
+			p.add(interval{w[0], w[1]}, w[2])
+		}
+		for work, number := range p.all() {
+			got = append(got, [3]int64{work.start, work.end, number})
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
+}
+
 func TestALedgerSharesOutManyChargesAsItDoesFew(t *testing.T) {
-	var l ledger
-	a := &account{}
-	short, long := &tab{account: a}, &tab{account: a}
-	const count = 3*chargesAtOnce + 7
-	l.add([]charge{{interval{0, 10 * count}, long}}, maxCharges)
-	for i := range int64(count) {
-		l.add([]charge{{interval{10 * i, 10*i + 4}, short}}, maxCharges)
-	}
-	if l.settle(10 * count); short.time != 2*count || long.time != 8*count || len(l.charges) != 0 {
-		t.Errorf("got %v and %v, and %d charges are left", short.time, long.time, len(l.charges))
+	const count = 5*parcelSize + 7
+	for _, together := range []int{1, 1000, count} {
+		var l ledger
+		a := &account{}
+		short, late, long := &tab{account: a}, &tab{account: a}, &tab{account: a}
+		var charges []charge
+		for i := range int64(count) {
+			charges = append(charges, charge{interval{20 * i, 20*i + 8}, short})
+		}
+		for i := range int64(count) {
+			charges = append(charges, charge{interval{20*(count-i) - 18, 20*(count-i) - 12}, late})
+		}
+		for some := range slices.Chunk(append(charges, charge{interval{0, 20 * count}, long}), together) {
+			l.add(some, maxCharges)
+		}
+		l.settle(7*count + 3)
+		l.settle(20 * count)
+		near(t, "the first stream's time", short.time, 3*count, 1e-6)
+		near(t, "the second's", late.time, 2*count, 1e-6)
+		near(t, "the long kernel's", long.time, 15*count, 1e-6)
+		if l.waiting.len() != 0 || cap(l.waiting.ready) > count {
+			t.Errorf("%d charges are left, and %d were unpacked at once", l.waiting.len(), cap(l.waiting.ready))
+		}
 	}
 }

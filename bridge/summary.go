@@ -20,8 +20,8 @@ const (
 
 	scanEvery = int64(20 * time.Millisecond)
 
-	// Past these, the older half of the open summaries close early. An entry
-	// weighs as much as the times of eight records.
+	// Past these, the older half of the open summaries close early. A record
+	// weighs one, and each child more.
 	maxOpenSummaries = 1 << 14
 	maxOpenWeight    = 1 << 20
 	entryWeight      = 8
@@ -55,13 +55,10 @@ type summary struct {
 	communication int64
 	operations    []operationTime
 
-	times    []times
+	times    packed // of each record, with its launch, or its start if that is unknown
 	children children
 	finding  finding // once it is closed
 }
-
-// times are those of one record. It was launched at its start if nothing else is known.
-type times struct{ launched, start, end int64 }
 
 // An operationTime is the part of a summary's device time that one operation caused.
 type operationTime struct {
@@ -94,7 +91,7 @@ func (b *Bridge) summarize(h *host, s *scope, d *device, e *entry) {
 		sum.last = s
 		sum.charge(s.labels.operation, e.duration())
 	}
-	sum.times = append(roomy(sum.times), times{cmp.Or(e.launched, e.Start), e.Start, e.End})
+	sum.times.add(interval{e.Start, e.End}, cmp.Or(e.launched, e.Start))
 
 	weight := 1
 	if h.traced && b.config.Detail != DetailSummary {
@@ -105,14 +102,6 @@ func (b *Bridge) summarize(h *host, s *scope, d *device, e *entry) {
 		left := (len(b.open.list) + 1) / 2
 		b.closeWhere(func(*summary) bool { left--; return left >= 0 })
 	}
-}
-
-// roomy doubles a list that is full. Append would grow a long one by a quarter, and so copy it far more often.
-func roomy[T any](list []T) []T {
-	if len(list) < cap(list) {
-		return list
-	}
-	return append(make([]T, 0, max(2*len(list), 2)), list...)
 }
 
 // keptActivities is how many records a summary holds on to as they are.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"time"
@@ -88,6 +89,10 @@ func openServer(cmd *cobra.Command, f serveFlags, socket *os.File, title string,
 		} else if err != nil {
 			s.options.Warn(err)
 		}
+	}
+	// Summaries make little garbage, so collecting it twice as often costs next to nothing.
+	if !viewing && f.bridge.Detail != bridge.DetailAll && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
 	if f.report {
 		s.options.Report = &report.Report{}

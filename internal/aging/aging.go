@@ -1,6 +1,8 @@
 // Package aging provides a map that forgets what has not been used lately.
 package aging
 
+import "maps"
+
 // A Map holds two generations of at most Limit entries each. When the young one
 // is full or Rotate is called, the old one is forgotten. Get renews an entry.
 // A Map is not safe for concurrent use.
@@ -64,6 +66,15 @@ func (m *Map[K, V]) Rotate() {
 		delete(m.old, k)
 	}
 	m.young, m.old = m.old, m.young
+}
+
+// Thin forgets the entries that are stale, if there are more than crowd in all. It does not tell Evict.
+func (m *Map[K, V]) Thin(crowd int, stale func(V) bool) {
+	if m.Len() > crowd {
+		isStale := func(_ K, v V) bool { return stale(v) }
+		maps.DeleteFunc(m.young, isStale)
+		maps.DeleteFunc(m.old, isStale)
+	}
 }
 
 // Clear forgets every entry, whatever Keep says.

@@ -52,7 +52,7 @@ void otelgpu_load_nvperf(void);
 // The reader can write to the header, so where to write next is kept apart from it.
 struct otelgpu_ring {
 	struct otelgpu_ring_header *header;
-	uint64_t capacity, written;
+	uint64_t capacity, written, rewound;
 };
 
 // Makes a ring of zeroed memory, which is OTELGPU_RING_HEADER longer than capacity.

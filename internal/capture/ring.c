@@ -7,12 +7,13 @@
 
 #include "capture.h"
 
-enum { KINDS = 128 };
+enum { KINDS = 128, REWIND_AT = 256 << 10 };
 
 struct otelgpu_ring_header {
 	uint64_t capacity;
 	_Atomic uint64_t version;
 	_Alignas(64) _Atomic uint64_t written;
+	_Atomic uint64_t rewound;
 	_Alignas(64) _Atomic uint64_t read;
 	_Alignas(64) _Atomic uint64_t lost[KINDS];
 };
@@ -22,7 +23,7 @@ struct entry {
 };
 
 void otelgpu_ring_init(struct otelgpu_ring *ring, void *memory, size_t capacity) {
-	*ring = (struct otelgpu_ring){memory, capacity, 0};
+	*ring = (struct otelgpu_ring){memory, capacity, 0, 0};
 	ring->header->capacity = capacity;
 }
 
@@ -30,14 +31,25 @@ void otelgpu_ring_set_version(struct otelgpu_ring *ring, enum otelgpu_vendor ven
 	ring->header->version = (uint64_t)vendor << 32 | version;
 }
 
+static uint64_t unread(struct otelgpu_ring *ring) {
+	uint64_t read = atomic_load_explicit(&ring->header->read, memory_order_acquire);
+	return ring->written - (read > ring->rewound ? read : ring->rewound);
+}
+
 size_t otelgpu_ring_room(struct otelgpu_ring *ring) {
-	uint64_t used = ring->written - atomic_load_explicit(&ring->header->read, memory_order_acquire);
+	uint64_t used = unread(ring);
 	return used < ring->capacity ? ring->capacity - used : 0;
 }
 
 bool otelgpu_ring_write(struct otelgpu_ring *ring, uint16_t type, uint16_t a, uint16_t b, const void *data, size_t size) {
 	uint8_t *base = (uint8_t *)ring->header + OTELGPU_RING_HEADER;
 	uint64_t at = ring->written % ring->capacity;
+	// An empty ring starts over, so that no more of it becomes resident than a backlog needs.
+	if (at >= REWIND_AT && !unread(ring)) {
+		ring->rewound = ring->written += ring->capacity - at;
+		atomic_store_explicit(&ring->header->rewound, ring->rewound, memory_order_relaxed);
+		at = 0;
+	}
 	uint64_t length = sizeof(struct entry) + ((size + 7) & ~(size_t)7);
 	uint64_t pad = at + length > ring->capacity ? ring->capacity - at : 0;
 	if (size > OTELGPU_MAX_DATA || pad + length > otelgpu_ring_room(ring)) return false;

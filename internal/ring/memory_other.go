@@ -6,3 +6,4 @@ package ring
 
 func allocate(size int) ([]byte, error) { return make([]byte, size), nil }
 func release([]byte) error              { return nil }
+func wipe([]byte, bool)                 {}

@@ -1,10 +1,18 @@
 // Package ring reads the bounded queue that the C capture code writes.
 //
 // The ring is one mapping, in the host's byte order: a page of header, then the
-// data. The header holds the data's capacity at offset 0, the vendor library's
-// version and above it the vendor at 8, whether a reader has come at 16, the bytes ever written at 64, the
-// bytes ever read at 128, and from 192 the count of lost records of each kind. An
-// entry is four uint16 (size, type, a, b) and size bytes, padded to 8, and never
+// data. The header holds, by offset:
+//
+//	  0  the data's capacity
+//	  8  the vendor library's version, and above it the vendor
+//	 16  whether a reader has come
+//	 64  the writer's position; positions only grow
+//	 72  the multiple of the capacity that the writer last skipped to, when the ring was empty
+//	128  the reader's position
+//	136  the same when the reader last wiped pages, in case it died before it set 128
+//	192  the count of lost records of each kind
+//
+// An entry is four uint16 (size, type, a, b) and size bytes, padded to 8, and never
 // wraps. A record begins with its kind as a uint32, and its a and b name slots that
 // hold what its pointers pointed to. A definition fills slot a. After a fresh mark,
 // no record needs an earlier entry.
@@ -22,12 +30,17 @@ const (
 	versionOffset = 8
 	joinedOffset  = 16
 	writtenOffset = 64
+	rewoundOffset = 72
 	readOffset    = 128
+	wipedOffset   = 136
 	lostOffset    = 192
 	entryHeader   = 8
 	maxData       = 16384
 	maxSlotBytes  = 32 << 20 // in all; a name is seldom over 1 KiB
 	slotCount     = 8192
+
+	// Pages past this go back to the system once they are read. That is about two reads' worth at 400,000 records a second.
+	keptBytes = 8 << 20
 
 	// HeaderSize is what a ring takes beyond its capacity.
 	HeaderSize = 4096
@@ -58,6 +71,7 @@ var ErrCorrupt = errors.New("the record ring is corrupt")
 type Ring struct {
 	memory []byte
 	data   []byte
+	shared bool
 	slots  [slotCount]string
 
 	slotBytes int
@@ -95,7 +109,7 @@ func New(size int) (*Ring, error) {
 // Join reads a ring that another process made, in memory that the caller owns and
 // that is aligned to a page. It also reports whether another reader had it before.
 func Join(memory []byte) (r *Ring, resumed bool) {
-	r = &Ring{memory: memory, data: memory[HeaderSize:]}
+	r = &Ring{memory: memory, data: memory[HeaderSize:], shared: true}
 	return r, r.word(joinedOffset).Swap(1) != 0
 }
 
@@ -129,10 +143,15 @@ func (r *Ring) word(offset int) *atomic.Uint64 {
 // bytes are valid until yield returns. After ErrCorrupt the ring is empty.
 func (r *Ring) Read(limit int, yield func(record []byte, a, b string)) error {
 	read, written := r.word(readOffset).Load(), r.word(writtenOffset).Load()
-	capacity := uint64(len(r.data))
+	if read == written {
+		return nil
+	}
+	// The ring is not empty, so the writer does not rewind until this returns.
+	read = max(read, r.word(rewoundOffset).Load(), r.word(wipedOffset).Load())
+	first, capacity := read, uint64(len(r.data))
 	for read != written && limit > 0 {
 		entry := r.data[read%capacity:]
-		if written-read > capacity || len(entry) < entryHeader {
+		if written-first > capacity || len(entry) < entryHeader {
 			return r.skipTo(written)
 		}
 		field := func(i int) int { return int(binary.NativeEndian.Uint16(entry[2*i:])) }
@@ -160,10 +179,27 @@ func (r *Ring) Read(limit int, yield func(record []byte, a, b string)) error {
 		default:
 			return r.skipTo(written)
 		}
-		read += uint64(length)
+		// Taking what has come meanwhile leaves the ring empty, which lets the writer rewind.
+		if read += uint64(length); read == written {
+			written = max(written, r.word(writtenOffset).Load())
+		}
 	}
+	r.giveBack(first, read)
 	r.word(readOffset).Store(read)
 	return nil
+}
+
+// giveBack frees what a backlog took between two positions. The writer must not have been told yet that they are read.
+func (r *Ring) giveBack(from, to uint64) {
+	capacity := uint64(len(r.data))
+	at := from % capacity
+	for left := to - from; left > 0; at = 0 {
+		end := min(at+left, capacity)
+		if left -= end - at; end > keptBytes {
+			r.word(wipedOffset).Store(to)
+			wipe(r.data[max(at, keptBytes):end], r.shared)
+		}
+	}
 }
 
 func (r *Ring) skipTo(written uint64) error {

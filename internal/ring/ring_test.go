@@ -4,12 +4,14 @@ import "testing"
 
 // The C writer is tested with this reader in package cupti.
 func FuzzRead(f *testing.F) {
-	f.Add([]byte{2, 0, 2, 0, 1, 0, 0, 0, 'h', 'i', 0, 0, 0, 0, 0, 0, 1, 0, 1, 0, 1, 0, 0, 0, 9}, uint64(0), uint64(32))
-	f.Add([]byte{255, 255, 1, 0}, uint64(0), uint64(MinSize))
-	f.Add([]byte{0, 0, 2, 0, 255, 255}, uint64(0), uint64(8))
-	f.Add([]byte{}, uint64(MinSize-3), uint64(MinSize+8))
-	f.Add([]byte{}, uint64(16), uint64(8))
-	f.Fuzz(func(t *testing.T, data []byte, read, written uint64) {
+	f.Add([]byte{2, 0, 2, 0, 1, 0, 0, 0, 'h', 'i', 0, 0, 0, 0, 0, 0, 1, 0, 1, 0, 1, 0, 0, 0, 9}, uint64(0), uint64(32), uint64(0))
+	f.Add([]byte{255, 255, 1, 0}, uint64(0), uint64(MinSize), uint64(0))
+	f.Add([]byte{0, 0, 2, 0, 255, 255}, uint64(0), uint64(8), uint64(0))
+	f.Add([]byte{}, uint64(MinSize-3), uint64(MinSize+8), uint64(0))
+	f.Add([]byte{}, uint64(16), uint64(8), uint64(0))
+	f.Add([]byte{}, uint64(8), uint64(MinSize+8), uint64(MinSize))
+	f.Add([]byte{}, uint64(0), uint64(8), uint64(MinSize))
+	f.Fuzz(func(t *testing.T, data []byte, read, written, rewound uint64) {
 		r, err := New(0)
 		if err != nil {
 			t.Fatal(err)
@@ -18,6 +20,7 @@ func FuzzRead(f *testing.F) {
 		copy(r.data, data)
 		r.word(readOffset).Store(read)
 		r.word(writtenOffset).Store(written)
+		r.word(rewoundOffset).Store(rewound)
 		_ = r.Read(MinSize, func([]byte, string, string) {})
 		if got := r.word(readOffset).Load(); got != written {
 			t.Errorf("stopped at %d, want %d", got, written)

@@ -6,7 +6,9 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 )
@@ -188,5 +190,70 @@ func TestAReadIsEmptyOnlyWhenTheRingIs(t *testing.T) {
 	var b activity.Batch
 	if check(t, s.Flush(), s.Read(&b)); len(b.Records) != 1 {
 		t.Errorf("got %d records", len(b.Records))
+	}
+}
+
+func TestARingThatIsEmptiedStartsOverAndKeepsItsRoom(t *testing.T) {
+	const size, perRound = 4 << 20, 500
+	f := newFake(t)
+	s := newSource(t, SourceOptions{RingSize: size})
+	check(t, s.SetCapture(true))
+	grid, want := 0, uint32(0)
+	launch := func(n int) {
+		for range n {
+			grid++
+			f.launch(kernelName, grid)
+		}
+		if err := s.buffers.flushAll(false); err != nil {
+			t.Error(err)
+		}
+	}
+	read := func() {
+		for b, more := new(activity.Batch), true; more; b.Reset() {
+			check(t, s.Read(b))
+			for _, r := range b.Records {
+				if want++; r.Grid[0] != want {
+					t.Fatalf("got kernel %d, want %d", r.Grid[0], want)
+				}
+			}
+			more = b.Len() > 0
+		}
+	}
+	memory := s.buffers.ring.Memory()
+	for range 40 {
+		launch(perRound)
+		read()
+	}
+	if slices.Max(memory[size/4:]) != 0 {
+		t.Error("pages were touched that no backlog needed")
+	}
+
+	// These take most of the ring, and begin with a rewind.
+	launch(3 * perRound)
+	read()
+	launch(20 * perRound)
+	if read(); slices.Max(memory[size/2:]) == 0 || int(want) != grid {
+		t.Fatalf("%d of %d kernels came from a backlog", want, grid)
+	}
+
+	// The writer rewinds while the reader looks.
+	var seen atomic.Uint32
+	var writer sync.WaitGroup
+	defer writer.Wait()
+	defer seen.Store(math.MaxUint32)
+	last := want + 40*perRound
+	writer.Go(func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		for grid < int(last) {
+			for launch(perRound / 10); int(seen.Load())+perRound < grid; {
+				runtime.Gosched()
+			}
+		}
+	})
+	for deadline := time.Now().Add(time.Minute); want < last; seen.Store(want) {
+		if read(); time.Now().After(deadline) {
+			t.Fatalf("%d of %d kernels came", want, last)
+		}
 	}
 }
