@@ -1,10 +1,13 @@
-// Package inject holds the source of the C library that enters other programs, for
-// the otelgpu command to build. It has no use in a Go service.
+// Package inject carries the source of the C library into the otelgpu command. It has no API.
 package inject
 
-import "embed"
+import (
+	"embed"
 
-// Source is otelgpu.h and the folder src.
-//
+	"github.com/otelgpu/opentelemetry-gpu/internal/payload/embedded"
+)
+
 //go:embed otelgpu.h src/*.c src/*.h
-var Source embed.FS
+var source embed.FS
+
+func init() { embedded.Inject = source }

@@ -1,10 +1,13 @@
-// Package python holds the Python hook, for the otelgpu command to unpack. It has
-// no use in a Go service.
+// Package python carries the Python hook into the otelgpu command. It has no API.
 package python
 
-import "embed"
+import (
+	"embed"
 
-// Source is the folders hook and otelgpu.
-//
+	"github.com/otelgpu/opentelemetry-gpu/internal/payload/embedded"
+)
+
 //go:embed hook/*.py hook/*.dist-info/* otelgpu/*.py otelgpu/py.typed
-var Source embed.FS
+var source embed.FS
+
+func init() { embedded.Python = source }

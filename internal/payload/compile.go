@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/otelgpu/opentelemetry-gpu/inject"
 	"github.com/otelgpu/opentelemetry-gpu/internal/capture"
+	"github.com/otelgpu/opentelemetry-gpu/internal/payload/embedded"
 )
 
 var errCompile = errors.New("compiling the injected library")
@@ -27,7 +27,7 @@ var compileFlags = []string{
 func sources() map[string][]byte {
 	files := map[string][]byte{}
 	keep := func(name string, content []byte) { files[path.Base(name)] = content }
-	eachFile(inject.Source, keep)
+	eachFile(embedded.Inject, keep)
 	eachFile(capture.Source, keep)
 	return files
 }

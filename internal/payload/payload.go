@@ -10,13 +10,15 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 
-	"github.com/otelgpu/opentelemetry-gpu/inject"
-	"github.com/otelgpu/opentelemetry-gpu/python"
+	_ "github.com/otelgpu/opentelemetry-gpu/inject" // sets embedded.Inject
+	"github.com/otelgpu/opentelemetry-gpu/internal/payload/embedded"
+	_ "github.com/otelgpu/opentelemetry-gpu/python" // sets embedded.Python
 )
 
 const (
@@ -49,11 +51,17 @@ func Unpack(dir string) (folder Folder, err error) {
 		}
 	}
 	var causes []string
+	var notCompiled error
 	for _, try := range tries {
-		if folder, err = try(); err == nil || errors.Is(err, errCompile) {
+		if folder, err = try(); err == nil || errors.Is(err, exec.ErrNotFound) {
 			return folder, err
+		} else if errors.Is(err, errCompile) { // perhaps for want of room in this folder
+			notCompiled = err
 		}
 		causes = append(causes, err.Error())
+	}
+	if notCompiled != nil {
+		return "", notCompiled
 	}
 	return "", fmt.Errorf("%s; name another folder with --dir", strings.Join(causes, "; "))
 }
@@ -99,7 +107,7 @@ func unpack(dir string) (Folder, error) {
 	}
 	folder, built := Folder(dir), prebuilt
 	if built == nil {
-		if exists(folder.Library()) && exists(folder.Gate()) {
+		if isFilled(folder.Library()) && isFilled(folder.Gate()) {
 			return folder, nil
 		}
 		if built, err = Compile(dir); err != nil {
@@ -109,15 +117,16 @@ func unpack(dir string) (Folder, error) {
 	return folder, errors.Join(ensure(folder.Library(), built[libraryName]), ensure(folder.Gate(), built[gateName]))
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
+// isFilled is false for the empty file that a crash of the machine can leave.
+func isFilled(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Size() > 0
 }
 
 func plainFiles() map[string][]byte {
 	files := map[string][]byte{}
-	files["otelgpu.h"], _ = inject.Source.ReadFile("otelgpu.h")
-	eachFile(python.Source, func(name string, content []byte) {
+	files["otelgpu.h"], _ = embedded.Inject.ReadFile("otelgpu.h")
+	eachFile(embedded.Python, func(name string, content []byte) {
 		files["python/"+strings.TrimPrefix(name, "hook/")] = content
 	})
 	return files

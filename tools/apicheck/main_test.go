@@ -70,6 +70,7 @@ func TestC(t *testing.T) {
 	}, []string{
 		"size_t size; => size_t size; int (*early)(void);", "double weight; => double weight; int more;", "FULL = 5 => FULL = 50",
 		"AGGREGATE 1u => AGGREGATE 2u", "otelgpu_log(const char *text) => otelgpu_log(char *text)", "otelgpu_leave(void) => otelgpu_exit(void)",
+		"(const char *line, void *context); => (const char *line, size_t size, void *context);",
 	})
 }
 

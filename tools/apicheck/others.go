@@ -73,11 +73,12 @@ var (
 	cComment  = regexp.MustCompile(`(?s)/\*.*?\*/`)
 	cType     = regexp.MustCompile(`(struct|enum) (otelgpu_\w+) \{([^}]*)\}`)
 	cFunction = regexp.MustCompile(`static inline ([^(]*otelgpu_\w*[^_])\(([^{]*)\) \{`)
+	cCallback = regexp.MustCompile(`typedef ([^(;]*\(\*otelgpu_\w+\))\(([^;]*)\);`)
 	cMacro    = regexp.MustCompile(`#define (OTELGPU_\w*[^_\W])(\(.*?\)| \w+)`)
 	cName     = regexp.MustCompile(`([ *])\w+(,|$)`)
 )
 
-// cAPI lists the header's functions and macros, and the members of its types with their places.
+// cAPI lists the header's functions, callbacks and macros, and the members of its types with their places.
 func cAPI(header string) (lines []string) {
 	add := func(format string, args ...any) {
 		lines = append(lines, strings.Join(strings.Fields("c "+fmt.Sprintf(format, args...)), " "))
@@ -93,8 +94,10 @@ func cAPI(header string) (lines []string) {
 			add("struct %s ends after %d", t[2], len(members))
 		}
 	}
-	for _, f := range cFunction.FindAllStringSubmatch(header, -1) {
-		add("function %s(%s)", f[1], strings.ReplaceAll(strings.TrimSpace(cName.ReplaceAllString(f[2], "$1$2")), " ,", ","))
+	for kind, pattern := range map[string]*regexp.Regexp{"function": cFunction, "typedef": cCallback} {
+		for _, f := range pattern.FindAllStringSubmatch(header, -1) {
+			add("%s %s(%s)", kind, f[1], strings.ReplaceAll(strings.TrimSpace(cName.ReplaceAllString(f[2], "$1$2")), " ,", ","))
+		}
 	}
 	for _, m := range cMacro.FindAllStringSubmatch(header, -1) {
 		add("macro %s%s", m[1], m[2])

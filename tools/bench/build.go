@@ -11,8 +11,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/otelgpu/opentelemetry-gpu/inject"
+	_ "github.com/otelgpu/opentelemetry-gpu/inject" // sets embedded.Inject
 	"github.com/otelgpu/opentelemetry-gpu/internal/capture"
+	"github.com/otelgpu/opentelemetry-gpu/internal/payload/embedded"
 )
 
 //go:embed workers/*.c workers/*.py
@@ -20,7 +21,7 @@ var workers embed.FS
 
 // build puts the workers' files in dir, and compiles kernels.so and floor.so there.
 func build(dir string, moreFlags ...string) error {
-	err := errors.Join(os.CopyFS(dir, workers), os.CopyFS(filepath.Join(dir, "capture"), capture.Source), os.CopyFS(filepath.Join(dir, "inject"), inject.Source))
+	err := errors.Join(os.CopyFS(dir, workers), os.CopyFS(filepath.Join(dir, "capture"), capture.Source), os.CopyFS(filepath.Join(dir, "inject"), embedded.Inject))
 	if err != nil {
 		return err
 	}
