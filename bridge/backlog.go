@@ -27,14 +27,16 @@ type backlog struct {
 	parcels []parcel
 	count   int // of the charges in those
 	ready   []charge
-	scratch []byte
+
+	packing []byte // this and the next are scratch
+	sorting []charge
 }
 
 func (b *backlog) len() int { return b.count + len(b.ready) }
 
 func (b *backlog) add(charges []charge) {
 	for some := range slices.Chunk(charges, parcelSize) {
-		p := parcel{packed: packed{data: b.scratch[:0]}, count: len(some), first: math.MaxInt64, middle: some[len(some)/2].start}
+		p := parcel{packed: packed{data: b.packing[:0]}, count: len(some), first: math.MaxInt64, middle: some[len(some)/2].start}
 		for i, c := range some {
 			if i == 0 || c.tab != some[i-1].tab {
 				p.tabs = append(p.tabs, c.tab)
@@ -42,12 +44,12 @@ func (b *backlog) add(charges []charge) {
 			p.add(c.interval, int64(len(p.tabs)-1))
 			p.first = min(p.first, c.start)
 		}
-		b.scratch, p.data = p.data, slices.Clone(p.data)
+		b.packing, p.data = p.data, slices.Clone(p.data)
 		b.parcels, b.count = append(b.parcels, p), b.count+p.count
 	}
 }
 
-func (b *backlog) sort() { sortRuns(b.parcels, func(p *parcel) int64 { return p.first }) }
+func (b *backlog) sort() { sortRuns(b.parcels, func(p *parcel) int64 { return p.first }, nil) }
 
 // middle returns a time before which about half of the charges start.
 func (b *backlog) middle() int64 {
@@ -79,7 +81,7 @@ func (b *backlog) unpack(until int64) int64 {
 		*p = parcel{}
 	}
 	if len(b.ready) > had {
-		sortRuns(b.ready, func(c *charge) int64 { return c.start })
+		b.sorting = sortRuns(b.ready, func(c *charge) int64 { return c.start }, b.sorting)
 	}
 	return until
 }

@@ -46,7 +46,7 @@ type Bridge struct {
 	budget     budget
 	devices    map[uint32]*device
 	lastDevice *device
-	scratch    struct{ running, outstanding []interval }
+	scratch    struct{ running, outstanding, sorting []interval }
 	memory     memory
 	meter      meter
 	node       *Node

@@ -118,7 +118,7 @@ func (b *Bridge) post() {
 
 func (b *Bridge) postAccount(d *device) {
 	a := d.account
-	excess, _ := union(a.excess)
+	excess, _ := b.union(a.excess)
 	for _, work := range excess {
 		a.charges = append(a.charges, charge{work, a.overflow})
 	}

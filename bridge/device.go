@@ -109,7 +109,7 @@ func (b *Bridge) measureRecord(d *device, e *entry) {
 }
 
 func (b *Bridge) measureBusy(d *device) {
-	merged, _ := union(d.unmerged)
+	merged, _ := b.union(d.unmerged)
 	b.meter.add(d.busy, d.cover.add(merged, nil))
 	d.unmerged = d.unmerged[:0]
 }

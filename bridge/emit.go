@@ -33,9 +33,9 @@ func (b *Bridge) intervals(s *summary) (running, outstanding []interval) {
 	return running, outstanding
 }
 
-func timingOf(running, launched []interval) timing {
-	_, busy := union(running)
-	stretches, outstanding := union(launched)
+func (b *Bridge) timingOf(running, launched []interval) timing {
+	_, busy := b.union(running)
+	stretches, outstanding := b.union(launched)
 	whole := interval{stretches[0].start, stretches[len(stretches)-1].end}
 	return timing{whole, busy, outstanding - busy, len(stretches) - 1}
 }
@@ -66,7 +66,7 @@ func (b *Bridge) emit(closing []*summary) {
 		if b.counted {
 			s.finding = b.examine(s.device, running)
 		}
-		t := timingOf(running, outstanding)
+		t := b.timingOf(running, outstanding)
 		b.observe(s, t)
 		if s.host.traced {
 			traced--

@@ -34,6 +34,13 @@ func (b *Bridge) forget() {
 	longAgo := func(t int64) bool { return t != 0 && b.now-t > doneAfter }
 	over := func(s *scope) bool { return s.ended && longAgo(s.end) }
 	done := func(s *scope) bool { return longAgo(s.worked) && over(s) }
+	if b.scopes.plain.Len()+b.scopes.ranges.Len() > crowd {
+		for i := range b.launches.recent {
+			if l := &b.launches.recent[i]; l.scope != nil && done(l.scope) {
+				l.scope = nil // or it would stay alive
+			}
+		}
+	}
 	b.scopes.plain.Thin(crowd, done)
 	b.scopes.ranges.Thin(crowd, done)
 	b.hosts.Thin(crowd, func(h *host) bool { return longAgo(h.worked) && h.scopes == 0 })

@@ -34,6 +34,11 @@ func TestABusyProcessForgetsOnlyWhatIsDone(t *testing.T) {
 	if n := max(r.scopes.plain.Len(), r.hosts.Len(), r.launches.parked.Len()); n > perSecond*int((doneAfter+thinEvery)/second+1)+2 {
 		t.Errorf("a table holds %d", n)
 	}
+	for _, l := range r.launches.recent {
+		if l.scope != nil && r.scopes.find(l.Scope) == nil {
+			t.Fatalf("a launch keeps scope %d alive", l.Scope)
+		}
+	}
 	for _, node := range late {
 		node.Start, node.End = t0+seconds*second-10, t0+seconds*second
 		b.Records = append(b.Records, node)

@@ -14,8 +14,8 @@ func (i interval) overlap(other interval) int64 {
 }
 
 // union sorts and merges intervals in place. It returns them and their length.
-func union(intervals []interval) ([]interval, int64) {
-	sortRuns(intervals, func(i *interval) int64 { return i.start })
+func (b *Bridge) union(intervals []interval) ([]interval, int64) {
+	b.scratch.sorting = sortRuns(intervals, func(i *interval) int64 { return i.start }, b.scratch.sorting)
 	merged, length := intervals[:0], int64(0)
 	for _, next := range intervals {
 		if n := len(merged) - 1; n >= 0 && next.start <= merged[n].end {

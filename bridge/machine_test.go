@@ -110,7 +110,7 @@ func (m *machine) busy(during interval) int64 {
 			all = append(all, interval{max(j.start, during.start), min(j.end, during.end)})
 		}
 	}
-	_, length := union(all)
+	_, length := new(Bridge).union(all)
 	return length
 }
 

@@ -19,7 +19,7 @@ func TestSortRunsAgreesWithTheLibrary(t *testing.T) {
 			}
 		}
 		want := slices.SortedStableFunc(slices.Values(got), func(a, b interval) int { return cmp.Compare(a.start, b.start) })
-		if sortRuns(got, func(i *interval) int64 { return i.start }); !slices.Equal(got, want) {
+		if sortRuns(got, func(i *interval) int64 { return i.start }, nil); !slices.Equal(got, want) {
 			t.Fatalf("got %v, want %v", got, want)
 		}
 	})

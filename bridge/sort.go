@@ -3,12 +3,9 @@ package bridge
 import "sort"
 
 // sortRuns sorts by key a list that consists of long runs which are in order, as the work of
-// each stream and process is. It moves only what overlaps, and is stable.
-func sortRuns[T any](list []T, key func(*T) int64) {
-	var (
-		scratch []T
-		runs    []int // where each begins; each is over twice as long as the next
-	)
+// each stream and process is. It moves only what overlaps, and is stable. It returns scratch for reuse.
+func sortRuns[T any](list []T, key func(*T) int64, scratch []T) []T {
+	var runs []int // where each begins; each is over twice as long as the next
 	for at := 0; at < len(list); {
 		runs = append(runs, at)
 		last := key(&list[at])
@@ -24,9 +21,10 @@ func sortRuns[T any](list []T, key func(*T) int64) {
 			runs = runs[:n]
 		}
 	}
+	return scratch
 }
 
-// merge sorts a list whose parts before and from middle are in order. It returns scratch for reuse.
+// merge sorts a list whose parts before and from middle are in order.
 func merge[T any](list []T, middle int, key func(*T) int64, scratch []T) []T {
 	right, rightKey := middle, key(&list[middle])
 	to := sort.Search(middle, func(i int) bool { return key(&list[i]) > rightKey })
