@@ -57,6 +57,7 @@ type Record struct {
 type Sample struct {
 	*activity.CounterSample
 	Metric *semconv.Metric
+	Role   activity.Role // of a sampled counter, or zero
 
 	// ByStart says that its kernel is the one of its launch that has its start.
 	ByStart bool

@@ -125,7 +125,21 @@ func TestProcessesShareASpansRequest(t *testing.T) {
 		p.send(1000)
 	}
 	recent := must(w.Snapshot().Panels(View{})).Recent
-	equal(t, "requests", []any{len(recent), recent[0].Name, recent[1].Name, recent[2].Busy}, []any{3, "warm-up", "warm-up", int64(150)})
+	equal(t, "requests", []any{len(recent), recent[1].Name, recent[2].Name, recent[0].Busy}, []any{3, "warm-up", "warm-up", int64(150)})
+}
+
+func TestRequestsWhoseWorkMayBeOnItsWayAreListedLast(t *testing.T) {
+	w := newWindow(t, Config{})
+	p := newProcess(w)
+	p.scope(activity.Scope{ID: 1, Span: span(1), Operation: "served"}, 0, 10)
+	p.kernel("k", 1, 1, 5, 6, 7)
+	p.scope(activity.Scope{ID: 2, Span: span(2), Operation: "new"}, 20, 30)
+	p.send(1000)
+	equal(t, "first", must(w.Snapshot().Panels(View{})).Recent[0].Name, "served")
+	p.scope(activity.Scope{ID: 3, Span: span(3), Operation: "newer"}, 1e9, 1e9+10)
+	p.send(1e9 + 20)
+	recent := must(w.Snapshot().Panels(View{})).Recent
+	equal(t, "once it would have come", []string{recent[1].Name, recent[2].Name}, []string{"new", "served"})
 }
 
 func TestLogs(t *testing.T) {

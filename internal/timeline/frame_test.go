@@ -33,9 +33,9 @@ func TestLanes(t *testing.T) {
 	p.send(800)
 	f := frame(w, view(0, 1000, 1000))
 	equal(t, "layout", layout(f), []string{
+		"GPU 0 stream 3/0 kernel left 100+400 false", "GPU 0 stream 3/1 kernel right 200+100 false",
 		"no thread/0 scope x 0+200 false", "no thread/0 scope z 300+100 false", "no thread/1 scope y 100+500 false",
 		"thread 7/0 scope serve 0+800 true", "thread 7/1 sample a 100+300 false", "thread 7/1 sample c 400+100 false", "thread 7/2 range b 200+100 false",
-		"GPU 0 stream 3/0 kernel left 100+400 false", "GPU 0 stream 3/1 kernel right 200+100 false",
 	})
 	equal(t, "capture", []any{f.Groups[0].Off, w.Status().Capture}, []any{[][2]int64{{600, 700}, {750, 800}}, "off"})
 	follow := view(0, 100, 10)
@@ -50,7 +50,7 @@ func TestLanes(t *testing.T) {
 	p.scope(activity.Scope{ID: 8, Operation: "never ends", Thread: 7}, 950, -1)
 	p.send(1000)
 	p.Close()
-	ended := must(w.Snapshot().Details(f.Groups[0].Lanes[1].Blocks[0].Item))
+	ended := must(w.Snapshot().Details(f.Groups[0].Lanes[2].Blocks[0].Item))
 	equal(t, "once it has ended", []any{ended.Length, ended.Open, ended.Request.Open}, []any{int64(900), false, false})
 	left := find(w, "never")
 	equal(t, "at the end", []any{left.Depth, left.Length, valuesOf(left.Attributes)["gpu.span.unfinished"]}, []any{0, int64(50), "true"})
@@ -79,6 +79,21 @@ func TestTracks(t *testing.T) {
 	equal(t, "a rate", []any{tracks[0].Unit, tracks[0].Points[1].Mean, tracks[2].Name}, []any{"J/s", 250.0, "GPU 0 hw.temperature core"})
 }
 
+func TestCountersWithARoleComeFirstAndSayIt(t *testing.T) {
+	w := newWindow(t, Config{})
+	b := activity.Batch{Hardware: true, Time: t0 + 1e6, Devices: []activity.Device{{ID: "GPU-1"}}}
+	for name, role := range map[string]activity.Role{"a": 0, "b": activity.RoleDRAM, "c": activity.RoleSM} {
+		b.Catalog = append(b.Catalog, activity.Counter{Name: name, Unit: "%", Role: role})
+		b.Counters = append(b.Counters, activity.CounterSample{Name: name, Start: t0, End: t0 + 1e6})
+	}
+	bridge.NewNode(w.Feed(nil)).Process(&b)
+	var names []string
+	for _, track := range frame(w, view(0, 1e6, 2)).Groups[0].Tracks {
+		names = append(names, track.Name)
+	}
+	equal(t, "tracks", names, []string{"GPU 0 SM activity: c", "GPU 0 DRAM activity: b", "GPU 0 a"})
+}
+
 func TestTooManyLanesAreCounted(t *testing.T) {
 	w := newWindow(t, Config{})
 	p := newProcess(w)
@@ -89,7 +104,7 @@ func TestTooManyLanesAreCounted(t *testing.T) {
 	p.send(100)
 	f := must(w.Snapshot().Frame(View{Width: 100}, LeastMessages))
 	lanes := f.Groups[0].Lanes
-	equal(t, "lanes", []any{len(lanes) + f.Omitted, len(lanes) <= LeastMessages, lanes[len(lanes)-1].Device}, []any{301, true, true})
+	equal(t, "lanes", []any{len(lanes) + f.Omitted, len(lanes) <= LeastMessages, lanes[0].Device}, []any{301, true, true})
 }
 
 func TestSteps(t *testing.T) {

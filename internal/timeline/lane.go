@@ -10,8 +10,8 @@ type laneKind uint8
 
 // The kinds of lane, in the order in which they are shown, with the types of their extras.
 const (
-	hostLane   laneKind = iota // scopeExtra
-	deviceLane                 // recordExtra
+	deviceLane laneKind = iota // recordExtra; first, so that many threads do not push it out of sight
+	hostLane                   // scopeExtra
 	trackLane                  // float64
 	exactLane                  // exactExtra
 	logLane                    // logExtra
@@ -111,6 +111,6 @@ func (l *lane) title(d *description) string {
 	case deviceLane:
 		return fmt.Sprintf("GPU %d stream %d", l.device, l.number)
 	default:
-		return fmt.Sprintf("GPU %d %s", l.device, l.label)
+		return fmt.Sprintf("GPU %d %s%s", l.device, roleNames[l.role], l.label)
 	}
 }

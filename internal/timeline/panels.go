@@ -12,6 +12,9 @@ const (
 	listedLogs     = 200
 )
 
+// workLag is how much later than its scopes a request's records may come.
+const workLag = 500e6
+
 // Panels returns the lists that go with a view.
 func (s *Snapshot) Panels(v View) (*Panels, error) {
 	during, err := s.resolve(v)
@@ -47,6 +50,9 @@ func (s *Snapshot) requests() (recent, slowest []Request) {
 		for _, r := range slices.Backward(segment.requests[1:]) {
 			if r.size == 0 {
 				host, reach := s.times(r)
+				if r.workEnd.Load() == 0 && host.start > int64(s.status.End)-workLag {
+					host.start -= workLag // or the list of a busy service would show no GPU time
+				}
 				latest.offer(r, host.start)
 				longest.offer(r, reach)
 			}

@@ -279,7 +279,7 @@ type Panels struct {
 	Version uint64 `json:"version"`
 
 	// These are of the whole window, and leave out the batches themselves.
-	Recent  []Request `json:"recent,omitempty"`  // the latest first
+	Recent  []Request `json:"recent,omitempty"`  // the latest first, but those whose work may be on its way last
 	Slowest []Request `json:"slowest,omitempty"` // by reach
 
 	Kernels    []Kernel `json:"kernels,omitempty"` // those in view, by summed time

@@ -17,7 +17,16 @@ type track struct {
 	counter, unit string
 	adds          bool // its values add up, and are shown as rates
 	main          bool
+	role          activity.Role
 }
+
+// A vendor's name for a counter says little, so its role goes before it.
+var roleNames = map[activity.Role]string{
+	activity.RoleSM: "SM activity: ", activity.RoleTensor: "Tensor activity: ", activity.RoleDRAM: "DRAM activity: ", activity.RoleIssue: "Issue activity: ",
+}
+
+// rank puts the tracks that have a role first, in the roles' order.
+func (t *track) rank() activity.Role { return t.role - 1 }
 
 type exactExtra struct {
 	correlation                 uint64
@@ -59,7 +68,7 @@ func (f *feed) Sample(s tap.Sample) {
 		l := g.lanes[laneKey{kind: trackLane, device: s.Device, label: string(w.scratch)}]
 		if l == nil {
 			l = w.lane(g, laneKey{kind: trackLane, device: s.Device, label: string(w.scratch)})
-			l.track = track{kept(s.Name), s.Metric.Unit, adds, isMain(s)}
+			l.track = track{kept(s.Name), s.Metric.Unit, adds, isMain(s), s.Role}
 		}
 		r := w.row(l, 0)
 		if adds && it.length() == 0 && r.count > 0 { // it is the gain since the last

@@ -25,7 +25,7 @@ func TestConversation(t *testing.T) {
 	}
 
 	f := b.ask(`"view":{"from":"1800000000000000000","to":"1800000000000002000","width":100}`).Frame
-	kernels := f.Groups[0].Lanes[1].Blocks
+	kernels := f.Groups[0].Lanes[0].Blocks
 	equal(t, "the second kernel", []any{kernels[1].Start, kernels[1].Length, f.Names[kernels[1].Name]}, []any{int64(1000), int64(800), "<img src=x>"})
 	first := b.ask(fmt.Sprintf(`"details":%q`, kernels[0].Item)).Details
 	const link = "http://jaeger.example/trace/01000000000000000000000000000000?uiFind=0200000000000000"

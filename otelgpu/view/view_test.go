@@ -83,7 +83,7 @@ func TestAServiceShowsItsScopesOnTheirThreads(t *testing.T) {
 		t.Errorf("got %+v and %+v", s.Hello, s.Status)
 	}
 	frame := s.Frame()
-	lane, names := frame.Groups[0].Lanes[0], []string{}
+	lane, names := frame.Groups[0].Lanes[1], []string{}
 	for step := (timeline.Step{Direction: 1, Lane: lane.ID, At: 1}); len(names) < 2; {
 		found := s.Ask(timeline.Question{Step: &step}).Details
 		names, step.Item = append(names, found.Name), found.Item

@@ -228,7 +228,7 @@ func TestKeyboardAndSearch(t *testing.T) {
 	if from, to := p.view(); to-from > 11 {
 		t.Errorf("the closest view is of %d ns", to-from)
 	}
-	p.keys("r" + kb.ArrowUp)
+	p.keys("r" + kb.ArrowDown)
 	p.until("another lane", func() bool { return !strings.HasSuffix(p.fact("#item", "On"), stream[0].lane()) })
 
 	p.keys(kb.Escape + kb.Escape)

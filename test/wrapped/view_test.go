@@ -30,7 +30,7 @@ func TestARunsPageShowsItsWorkAndSwitchesCapture(t *testing.T) {
 	contains(t, page.Capture(false), "no process is connected")
 	j.do("init", "name worker", "request 7 1", "launch 2 2", "leave")
 	page.AwaitStatus("on", 2)
-	contains(t, page.Frame().Groups[0].Lanes[0].Name, "worker")
+	contains(t, page.Frame().Groups[0].Lanes[1].Name, "worker")
 	equal(t, "switching off", page.Capture(false), "")
 	j.do("request 8 1", "launch 1 1", "leave")
 	page.AwaitStatus("off", 2)

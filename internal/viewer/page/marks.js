@@ -10,16 +10,16 @@ import { view, xOf } from "./viewport.js";
 /** @import {Details, Launch} from "./protocol.js" */
 
 /**
- * The height at which a launch is marked: the foot of its scope, or else of its thread's lane.
+ * The height at which a launch is marked: the top of its scope, or else of its thread's lane.
  * @param {Launch} launch
  */
 function launchLevel(launch) {
   for (const row of launch.scope ? rows : []) {
     const scope = row.lane?.device ? undefined : row.lane?.blocks?.find(({ id }) => id === launch.scope);
-    if (scope) return band(row, scope.d).top + band(row).height;
+    if (scope) return band(row, scope.d).top;
   }
   const thread = rowOfLane(launch.lane);
-  return thread && thread.top + thread.height - 4;
+  return thread && thread.top + 3;
 }
 
 /** @type {(context: CanvasRenderingContext2D, launch: Launch, start: number, box: ReturnType<typeof band>) => void} */
@@ -49,8 +49,8 @@ function paintLaunch(context, launch, start, box) {
   const text = launch.wait ? `launch, ${duration(launch.wait)} earlier` : "launch";
   const width = context.measureText(text).width + 10;
   const left = from - width - 7 >= 0 ? from - width - 7 : from + 7;
-  // On the right it would hide the scope's name, so it goes below if there is room.
-  const y = !level ? middle : left > from && box.top - level > 20 ? level + 10 : level - 9;
+  // Above or below the scope, it hides neither the scope's name nor the work.
+  const y = !level ? middle : level - middle > 44 ? level - 11 : level + 28;
   context.fillStyle = ink.text;
   context.beginPath();
   context.roundRect(left, y - 8, width, 16, 4);
