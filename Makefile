@@ -87,7 +87,7 @@ lint: fetch-lint fetch-python lint-web
 	$(GO) run ./internal/payload/prebuild /dev/null -Wall -Wextra -Wconversion -Wshadow -Werror
 	$(PYTHON)/ruff check --no-cache --config python/pyproject.toml .
 	$(PYTHON)/ruff format --no-cache --check --config python/pyproject.toml .
-	$(PYTHON)/mypy --cache-dir .cache/mypy --config-file python/pyproject.toml python/otelgpu python/hook/sitecustomize.py examples/python
+	$(PYTHON)/mypy --cache-dir .cache/mypy --config-file python/pyproject.toml python/otelgpu python/hook/sitecustomize.py examples/python tools/bench/workers
 	cd tools/dashboards && $(LINT) run
 	@# The other linters would analyse all of the Collector's dependencies.
 	cd tools/tracing && $(QUICK) $(LINT) run --enable-only errcheck,ineffassign,misspell,unused
