@@ -7,12 +7,15 @@ This module is imported only once the library has loaded.
 
 from __future__ import annotations
 
+import atexit
 import functools
 import os
 import struct
+import sys
 from _thread import get_ident
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from types import ModuleType
 from typing import Any, NamedTuple, cast
 
 from . import _chosen, _library
@@ -267,4 +270,13 @@ def _after_fork() -> None:
     sync()
 
 
+def _keep_globals() -> None:
+    """Python ends by setting the globals of sys.modules to None, and a later `__del__` may call our wrappers."""
+    for name, module in sys.modules.copy().items():
+        if name.startswith("otelgpu._") and module:
+            stand_in = sys.modules[name] = ModuleType(name)
+            vars(stand_in).update(vars(module))
+
+
 os.register_at_fork(after_in_child=_after_fork)
+atexit.register(_keep_globals)

@@ -18,8 +18,10 @@ _service_sent = False
 
 
 def _runtime() -> Any:
-    # Programs import attach and detach by name, but both go through this object.
-    return sys.modules["opentelemetry.context"]._RUNTIME_CONTEXT
+    """Returns the object that attach and detach go through. Programs import those two by name."""
+    module = sys.modules["opentelemetry.context"]
+    module.get_current()  # older versions make it on first use
+    return module._RUNTIME_CONTEXT
 
 
 def _attached(context: object, token: object) -> object:
@@ -58,17 +60,18 @@ def patch_api(trace: Any) -> None:
 
 
 def patch_sdk(sdk: Any) -> None:
-    unsampled = sdk.trace_api.NonRecordingSpan
+    # No closure keeps the module: Python would then clear its globals before the last `__del__`.
+    sampled, unsampled = sdk.Span, sdk.trace_api.NonRecordingSpan
 
     def will_end(span: Span) -> bool:
         # Nothing here ends the stand-in for a remote parent.
-        return isinstance(span, sdk.Span) or (type(span) is unsampled and span._otelgpu_name is not None)
+        return isinstance(span, sampled) or (type(span) is unsampled and span._otelgpu_name is not None)
 
-    for span_class in sdk.Span, unsampled:
+    for span_class in sampled, unsampled:
         for mark in "name", "ended", "leases", "packed":
             setattr(span_class, "_otelgpu_" + mark, None)
         _watch_name(span_class, will_end)
-        _watch_end(span_class, will_end, sdk.trace_api.propagation._SPAN_KEY, has_end_time=span_class is sdk.Span)
+        _watch_end(span_class, will_end, sdk.trace_api.propagation._SPAN_KEY, has_end_time=span_class is sampled)
     _watch_start(sdk.Tracer, unsampled)
     os.register_at_fork(after_in_child=_forget_service)
     _threads.patch(will_end)
@@ -139,7 +142,7 @@ def _watch_end(span_class: Any, will_end: Callable[[Span], bool], key: str, has_
             span._otelgpu_ended, span._otelgpu_packed = True, None
             for lease in (span._otelgpu_leases or set()).copy():
                 lease.end()
-            if get_context().get(key) is span:
+            if _follow.effective_span()[0] is span:
                 sync()
 
     def general(self: Span, *args: Any, **kwargs: Any) -> None:

@@ -26,7 +26,8 @@ def install(runtime: Any, sdk: Any, attached: Callable[..., object], detached: C
             sdk._Span, "_name", "_end_time",
             api.NonRecordingSpan, "_otelgpu_name", "_otelgpu_ended",
         )  # fmt: skip
-        standard = _only_calls(runtime.attach.__wrapped__, "set") and _only_calls(runtime.detach.__wrapped__, "reset")
+        methods = runtime.get_current, runtime.attach.__wrapped__, runtime.detach.__wrapped__
+        standard = all(map(_only_calls, methods, ("get", "set", "reset")))
     except AttributeError:
         return
     if standard:

@@ -22,6 +22,9 @@ _IMMUTABLE_TYPE = 1 << 8
 
 def patch_contextvars(module: Any) -> None:
     """Covers asyncio's callbacks and task steps, asyncio.to_thread and anyio's worker threads."""
+    # Before 3.12, interpreters share the type. Each further wrapper would double the calls.
+    if getattr(_run_in, "__globals__", {}).get("__name__") == __name__:
+        raise RuntimeError("another interpreter of this process has replaced Context.run")
 
     @functools.wraps(_run_in)
     def run(self: contextvars.Context, /, *args: Any, **kwargs: Any) -> Any:

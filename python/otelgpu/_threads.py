@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import queue
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -74,6 +75,8 @@ def _bequeath(thread: threading.Thread, span: Span, inherit: bool) -> None:
     """Tells thread its origin. One that does not inherit it may still get it, from ThreadingInstrumentor."""
     original, own = thread.run, "run" in vars(thread)
     source = baggage_context(span)
+    # A free-threaded Python copies the context into every thread, unasked.
+    copied = getattr(sys.flags, "thread_inherit_context", False) and getattr(thread, "_context", None) is None
 
     def run() -> None:
         if own:
@@ -83,6 +86,9 @@ def _bequeath(thread: threading.Thread, span: Span, inherit: bool) -> None:
         origin.set(span)
         given = current_span()
         if not inherit or not (given is None or given is span):
+            if copied:
+                inheritance.set(Inheritance(None, current_context()))
+                sync()
             original()
             return
         lease = Lease()

@@ -142,3 +142,51 @@ with gpu.span() as span:
     gpu.launch(span)
 """
     run.code(code, "-I", "-B").check_parents()
+
+
+def test_api_that_makes_its_context_on_first_use(run: Runner) -> None:
+    as_in_old_versions = """
+from opentelemetry import context
+context.get_current()
+runtime, context._RUNTIME_CONTEXT = context._RUNTIME_CONTEXT, None
+def get_current():
+    context._RUNTIME_CONTEXT = runtime
+    return runtime.get_current()
+context.get_current = get_current
+"""
+    run.code(as_in_old_versions + TRACED).check_parents()
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="each interpreter has its own Context.run")
+def test_interpreters_wrap_what_they_share_once(run: Runner) -> None:
+    code = """
+import _xxsubinterpreters as interpreters, contextvars, opentelemetry.trace
+first = contextvars.Context.run
+interpreters.run_string(interpreters.create(isolated=False), "import opentelemetry.trace")
+assert contextvars.Context.run is first
+"""
+    result = run.code(code + TRACED)
+    result.check_parents()
+    assert "another interpreter" in result.stderr
+
+
+def test_wrappers_work_while_python_shuts_down(run: Runner) -> None:
+    code = """
+import contextvars, os, queue, gpu
+from opentelemetry import context, trace
+class Late:
+    def __init__(self):
+        self.span, self.runtime, self.queue = gpu.tracer().start_span("late"), context._RUNTIME_CONTEXT, queue.Queue()
+        self.token = self.runtime.attach(trace.set_span_in_context(self.span))
+        self.queue.put(b"ran")
+    def __del__(self, write=os.write, other=contextvars.Context()):
+        self.span.end()
+        self.runtime.detach(self.token)
+        other.run(write, 1, self.queue.get())
+os.late = Late()  # os is among the last modules to go
+"""
+    plain = subprocess.check_output([sys.executable, "-c", code], env=clean_environment(PYTHONPATH=str(PROGRAMS)))
+    result = run.code(code)
+    assert result.stdout == plain.decode() == "ran"
+    assert "Traceback" not in result.stderr
+    assert "Python hook" not in result.stderr

@@ -2,6 +2,7 @@
 
 import contextvars
 import queue
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
@@ -70,7 +71,7 @@ def context_run():
 def executor():
     def item(request):
         launch(request)
-        assert trace.get_current_span() is trace.INVALID_SPAN
+        assert trace.get_current_span() is trace.INVALID_SPAN or sys.flags.thread_inherit_context
         with span() as own:
             launch(own)
         launch(request)
@@ -83,6 +84,11 @@ def executor():
                 assert pool.submit(lambda: 1 / 0).exception()
             pool.submit(launch, None).result()
             other.submit(launch, None).result()
+
+
+def work_item_that_ends_its_request():
+    with ThreadPoolExecutor(1) as pool, span(end_on_exit=False) as request:
+        pool.submit(lambda: (launch(request), request.end(), launch(None))).result()
 
 
 def thread_pool():
