@@ -91,12 +91,15 @@ func bySDKAlone(b *testing.B, name string, attributes int) *contender {
 }
 
 // A way is how a command exports. It returns a destination, and what waits until all has arrived.
-type way func(*testing.B) (to direct.Destination, finish func())
+// Like the baseline, it keeps its connection.
+type way func(*testing.B) (to direct.Destination, wait func())
 
 func asRunDoes(b *testing.B) (direct.Destination, func()) {
 	q := must(queue.Dial(b.Context(), func(err error) { b.Error(err) }))
+	b.Cleanup(func() { q.Close() })
 	return q.Lane(), func() {
-		if _, dropped := q.Close(); dropped > 0 {
+		noError(b, q.Flush(b.Context()))
+		if _, dropped := q.Totals(); dropped > 0 {
 			b.Fatalf("%d spans were dropped", dropped)
 		}
 	}
@@ -104,22 +107,21 @@ func asRunDoes(b *testing.B) (direct.Destination, func()) {
 
 func asReplayDoes(b *testing.B) (direct.Destination, func()) {
 	network := must(direct.Dial(b.Context(), func(err error) { b.Error(err) }))
-	return network, func() { noError(b, network.Close(b.Context())) }
+	b.Cleanup(func() { noError(b, network.Close(context.Background())) })
+	return network, func() {}
 }
-
-// A relay lets one sink have a new destination in each block.
-type relay struct{ direct.Destination }
 
 // fromTheRing is the command's reader: it decodes the ring, bridges, encodes and sends.
 func fromTheRing(b *testing.B, name string, source *cupti.Source, detail bridge.Detail, graph uintptr, export way) *contender {
 	const perRead = 10
 	requests := map[bridge.Detail]int{bridge.DetailTop: 100, bridge.DetailAll: 40}[detail]
 	var (
-		request, to = loadFake(b).Func("fake_request"), &relay{}
-		out         = direct.NewSink(b.Context(), to, resource.NewSchemaless(attribute.String("service.name", "bench")))
-		through     = must(bridge.New(out, bridge.Config{Detail: detail}))
-		batch       activity.Batch
-		now, scope  = activity.Now(), uint64(0)
+		request    = loadFake(b).Func("fake_request")
+		to, wait   = export(b)
+		out        = direct.NewSink(b.Context(), to, resource.NewSchemaless(attribute.String("service.name", "bench")))
+		through    = must(bridge.New(out, bridge.Config{Detail: detail}))
+		batch      activity.Batch
+		now, scope = activity.Now(), uint64(0)
 	)
 	fill := func() { // the traced program's part
 		for range perRead {
@@ -134,8 +136,6 @@ func fromTheRing(b *testing.B, name string, source *cupti.Source, detail bridge.
 		noError(b, source.Flush())
 	}
 	return &contender{name: name, block: func() float64 {
-		var finish func()
-		to.Destination, finish = export(b)
 		records, filling := 0, 0.0
 		total := inProcess(func() {
 			for range requests / perRead {
@@ -151,7 +151,7 @@ func fromTheRing(b *testing.B, name string, source *cupti.Source, detail bridge.
 				through.Flush()
 				out.Flush()
 			}
-			if finish(); out.Err() != nil || records != requests*requestSize {
+			if wait(); out.Err() != nil || records != requests*requestSize {
 				b.Fatalf("%s: %d records were read: %v", name, records, out.Err())
 			}
 		})
