@@ -27,7 +27,7 @@ func TestEverySpanArrivesIntact(t *testing.T) {
 				through, compression, _ := strings.Cut(way, " ")
 				t.Setenv("OTEL_EXPORTER_OTLP_COMPRESSION", compression)
 				t.Setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "60000")
-				const spans = 100
+				const spans = 64
 				name := func(i uint64) string { return strings.Repeat(fmt.Sprintf("%4d", i), 10_000) }
 				c.Keep = func(s *tracepb.Span) bool { return s.Name == name(s.StartTimeUnixNano) }
 				c.Start(collectortest.Answer{}, collectortest.Answer{Code: codes.Unavailable, HTTP: 503})

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/grpc/mem"
 
 	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
@@ -96,12 +95,10 @@ func (b *spanBacklog) dropWhole(i int) {
 }
 
 // refuse counts spans that cannot be serialised.
-func (b *spanBacklog) refuse(lane *Lane, spans *tracepb.ResourceSpans) {
+func (b *spanBacklog) refuse(lane *Lane, spans int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, scope := range spans.GetScopeSpans() {
-		b.drop(lane, 0, int64(len(scope.GetSpans())))
-	}
+	b.drop(lane, 0, spans)
 }
 
 func (b *spanBacklog) drop(lane *Lane, full, failed int64) {
