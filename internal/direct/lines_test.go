@@ -142,6 +142,16 @@ func TestLinesOfOddValues(t *testing.T) {
 	}
 }
 
+func TestLinesOfMetricsMendTheirText(t *testing.T) {
+	var lines bytes.Buffer
+	odd := attribute.String("k\xff", "v\xff")
+	sink := NewSink(t.Context(), Lines{To: &lines}, resource.NewSchemaless(odd))
+	sink.Measure(bridge.Measurement{Metric: semconv.MetricSpansDropped, Attributes: attribute.NewSet(odd), Time: time.Now()})
+	if _, err := sink.Close(); err != nil || strings.Count(lines.String(), "k\ufffd") != 2 || strings.Count(lines.String(), "v\ufffd") != 2 {
+		t.Errorf("%v: %s", err, &lines)
+	}
+}
+
 func TestRequestsAreSplitWithNoSpanLost(t *testing.T) {
 	got := &decoded{t: t}
 	sink := NewSink(t.Context(), got, resource.Empty())

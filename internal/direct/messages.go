@@ -31,9 +31,9 @@ func keyValues(list []attribute.KeyValue) []*commonpb.KeyValue {
 		case attribute.FLOAT64:
 			value.Value = &commonpb.AnyValue_DoubleValue{DoubleValue: kv.Value.AsFloat64()}
 		default:
-			value.Value, cell.text.StringValue = &cell.text, kv.Value.String()
+			value.Value, cell.text.StringValue = &cell.text, mended(kv.Value.String())
 		}
-		out[i], cell.pair.Key, cell.pair.Value = &cell.pair, string(kv.Key), value
+		out[i], cell.pair.Key, cell.pair.Value = &cell.pair, mended(string(kv.Key)), value
 	}
 	return out
 }

@@ -3,7 +3,6 @@ package direct
 import (
 	"sync"
 
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/resource"
 	"google.golang.org/grpc/mem"
 
@@ -60,15 +59,4 @@ func (p *pool) Get(size int) *[]byte {
 	}
 	*buffer = (*buffer)[:size]
 	return buffer
-}
-
-// mendedResource makes all text UTF-8, which that of the environment need not be.
-func mendedResource(res *resource.Resource) *resource.Resource {
-	list := res.Attributes()
-	for i, kv := range list {
-		if list[i].Key = attribute.Key(mended(string(kv.Key))); kv.Value.Type() == attribute.STRING {
-			list[i].Value = attribute.StringValue(mended(kv.Value.AsString()))
-		}
-	}
-	return resource.NewSchemaless(list...)
 }

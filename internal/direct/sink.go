@@ -37,7 +37,7 @@ type Sink struct {
 
 // NewSink returns a sink whose exports ctx bounds.
 func NewSink(ctx context.Context, to Destination, res *resource.Resource) *Sink {
-	return &Sink{ctx: ctx, to: to, resource: mendedResource(res), interval: defaultMetricsInterval, models: models{}}
+	return &Sink{ctx: ctx, to: to, resource: res, interval: defaultMetricsInterval, models: models{}}
 }
 
 // SetMetricsInterval sets the time between exports of metrics, on the
@@ -47,7 +47,7 @@ func (s *Sink) SetMetricsInterval(interval time.Duration) { s.interval = interva
 // SetResource exports what belongs to the old resource and goes on with res, if
 // it differs. Counters and histograms start from zero; levels keep their value.
 func (s *Sink) SetResource(res *resource.Resource) {
-	if res = mendedResource(res); res.Equal(s.resource) {
+	if res.Equal(s.resource) {
 		return
 	}
 	s.Flush()

@@ -37,20 +37,6 @@ func TestOnlyDetailLeavesARequest(t *testing.T) {
 	}
 }
 
-func TestTextThatIsNotUTF8CostsOnlyItsSpan(t *testing.T) {
-	q := newQueue(nil)
-	lane, badResource := q.Lane(), request("summary", "range")
-	lane.Message(request("summary", "\xff", "range"))
-	expectDropped(t, lane, 0, 1)
-	badResource.Resource.Attributes = text("a", "\xff")
-	lane.Message(badResource)
-	expectDropped(t, lane, 0, 2)
-	kept := &tracepb.ResourceSpans{}
-	if all := q.spans.oldest(); len(all) != 1 || proto.Unmarshal(all[0].ReadOnlyData(), kept) != nil || !proto.Equal(kept, request("summary", "range")) {
-		t.Errorf("kept %v in %d requests", kept, len(all))
-	}
-}
-
 // Whatever comes and goes, the bound holds, each span is counted once, and no
 // summary is dropped while detail waits that is not under way.
 func TestDetailMakesRoomForSummaries(t *testing.T) {

@@ -44,21 +44,13 @@ func (l *Lane) Traces(_ context.Context, spans exporters.Spans) error {
 	return nil
 }
 
-// Message is [Lane.Traces] for spans that are not serialised yet. It takes out, and
-// counts, those that cannot be: protobuf refuses text that is not UTF-8.
+// Message is [Lane.Traces] for spans that are not serialised yet.
 func (l *Lane) Message(spans *tracepb.ResourceSpans) {
 	wire, err := proto.Marshal(spans)
 	if q := l.queue; err != nil {
+		q.spans.refuse(l, spans)
 		q.notices.once(&q.notices.malformed, fmt.Errorf("some spans cannot be exported: %w", err))
-		var all int64
-		for _, scope := range spans.ScopeSpans {
-			all += int64(len(scope.Spans))
-			scope.Spans = slices.DeleteFunc(scope.Spans, func(span *tracepb.Span) bool { _, err := proto.Marshal(span); return err != nil })
-		}
-		if wire, err = proto.Marshal(spans); err != nil { // the resource or a scope is at fault
-			wire = nil
-		}
-		q.spans.refuse(l, all-countSpans(wire))
+		return
 	}
 	_ = l.Traces(context.Background(), serialised(wire))
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/grpc/mem"
 
 	"github.com/otelgpu/opentelemetry-gpu/internal/exporters"
@@ -95,10 +96,12 @@ func (b *spanBacklog) dropWhole(i int) {
 }
 
 // refuse counts spans that cannot be serialised.
-func (b *spanBacklog) refuse(lane *Lane, spans int64) {
+func (b *spanBacklog) refuse(lane *Lane, spans *tracepb.ResourceSpans) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.drop(lane, 0, spans)
+	for _, scope := range spans.GetScopeSpans() {
+		b.drop(lane, 0, int64(len(scope.GetSpans())))
+	}
 }
 
 func (b *spanBacklog) drop(lane *Lane, full, failed int64) {
