@@ -41,6 +41,9 @@ func (j jaeger) query(t *testing.T, path string) []*receiver.Span {
 	response, err := http.Get(j["QUERY_HTTP"] + "/api/v3/" + path)
 	check(t, err)
 	defer response.Body.Close()
+	if response.StatusCode == http.StatusNotFound { // none has come yet
+		return nil
+	}
 	var answer struct{ Result json.RawMessage }
 	var store receiver.Store
 	if check(t, json.NewDecoder(response.Body).Decode(&answer)); answer.Result == nil {
