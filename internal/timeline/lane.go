@@ -31,8 +31,10 @@ type laneKey struct {
 	label  string // of a track
 }
 
-func (k laneKey) compare(o laneKey) int {
-	return cmp.Or(cmp.Compare(k.kind, o.kind), cmp.Compare(k.device, o.device), cmp.Compare(k.number, o.number), cmp.Compare(k.label, o.label))
+// compareLanes gives the order from top to bottom.
+func compareLanes(a, b *laneView) int {
+	return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.device, b.device), cmp.Compare(a.rank(), b.rank()),
+		cmp.Compare(a.number, b.number), cmp.Compare(a.label, b.label))
 }
 
 // A lane lasts while a segment or an open scope refers to it.

@@ -60,9 +60,7 @@ func (w *Window) Snapshot() *Snapshot {
 		}
 	}
 	for _, g := range s.groups {
-		slices.SortFunc(g.lanes, func(a, b *laneView) int {
-			return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.device, b.device), cmp.Compare(a.rank(), b.rank()), a.compare(b.laneKey))
-		})
+		slices.SortFunc(g.lanes, compareLanes)
 	}
 	last := func(g *groupView) int {
 		if g.hardware {

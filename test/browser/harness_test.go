@@ -28,6 +28,8 @@ import (
 const (
 	example  = "../../testdata/example-v1.otelgpu"
 	patience = time.Minute
+
+	addressMark = "the viewer is at "
 )
 
 var (
@@ -108,15 +110,21 @@ func start(t testing.TB, cmd *exec.Cmd) (url string, stop func()) {
 		_ = cmd.Wait()
 	})
 	t.Cleanup(stop)
+	return lineAfter(t, output, addressMark), stop
+}
+
+// lineAfter returns the rest of the first line that has the mark, and drains what follows.
+func lineAfter(t testing.TB, from io.Reader, mark string) string {
+	t.Helper()
 	var said []string
-	for lines := bufio.NewScanner(output); lines.Scan(); said = append(said, lines.Text()) {
-		if _, url, found := strings.Cut(lines.Text(), "the viewer is at "); found {
-			go io.Copy(io.Discard, output)
-			return url, stop
+	for lines := bufio.NewScanner(from); lines.Scan(); said = append(said, lines.Text()) {
+		if _, rest, found := strings.Cut(lines.Text(), mark); found {
+			go io.Copy(io.Discard, from)
+			return rest
 		}
 	}
-	t.Fatalf("otelgpu gave no address:\n%s", strings.Join(said, "\n"))
-	return "", nil
+	t.Fatalf("no line had %q:\n%s", mark, strings.Join(said, "\n"))
+	return ""
 }
 
 // record writes a recording of made-up batches.

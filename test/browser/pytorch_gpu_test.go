@@ -3,7 +3,6 @@
 package browser
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,20 +22,6 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/internal/receiver"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
-
-// lineAfter returns the rest of the first line that has the mark, and passes all lines on.
-func lineAfter(t *testing.T, from io.Reader, mark string) string {
-	t.Helper()
-	for lines := bufio.NewScanner(from); lines.Scan(); {
-		fmt.Println(lines.Text())
-		if _, rest, found := strings.Cut(lines.Text(), mark); found {
-			go io.Copy(os.Stdout, from)
-			return rest
-		}
-	}
-	t.Fatalf("no line had %q", mark)
-	return ""
-}
 
 // ask sends requests from 6 clients until stop, which returns how many kernels they launch.
 func ask(t *testing.T, port string) (stop func() int64) {
@@ -91,7 +76,7 @@ func TestAPyTorchServiceFeedsThePage(t *testing.T) {
 	})
 	defer end()
 
-	p := open(t, lineAfter(t, said, "the viewer is at "))
+	p := open(t, lineAfter(t, io.TeeReader(said, os.Stdout), addressMark))
 	picture := func(name string) {
 		image, err := chromedp.Run(p.ctx, chromedp.CaptureScreenshot())
 		check(t, err)
