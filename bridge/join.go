@@ -86,8 +86,7 @@ func (b *Bridge) join(r *activity.Record, last bool) bool {
 	// A tracer that missed a launch may repeat the thread's previous id, which
 	// can be another request's.
 	if l == nil || l.reused || l.worked != 0 && !l.Many {
-		// Graphs and peer copies cannot be switched off safely, only their launches.
-		if (r.Kind == activity.Graph || r.Direction == activity.PeerToPeer) && b.timeline.everOff {
+		if b.outsideCapture(r) {
 			b.meter.count(semconv.MetricRecordsDropped, semconv.ReasonOutsideCapture, 1)
 		} else {
 			b.unattributed(r, nil, semconv.ReasonNoLaunch)
@@ -111,6 +110,16 @@ func (b *Bridge) join(r *activity.Record, last bool) bool {
 		b.account(r, &l.Launch, s)
 	}
 	return true
+}
+
+// outsideCapture reports whether r, which has no launch, is taken for work that was
+// launched with capture off. Graphs and peer copies cannot be switched off safely,
+// only their launches; nor can kernels in some versions of CUPTI.
+func (b *Bridge) outsideCapture(r *activity.Record) bool {
+	if r.Kind == activity.Kernel {
+		return b.timeline.offAt(r.Start)
+	}
+	return (r.Kind == activity.Graph || r.Direction == activity.PeerToPeer) && b.timeline.everOff
 }
 
 func (b *Bridge) unattributed(r *activity.Record, l *activity.Launch, reason string) {

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"slices"
+	"sort"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 )
@@ -58,6 +59,16 @@ func (t *timeline) offset(at int64) int64 {
 		}
 	}
 	return 0
+}
+
+// offAt reports whether capture was off at a moment. Before the switches that are
+// kept, it takes that to be so if it ever was.
+func (t *timeline) offAt(at int64) bool {
+	next := sort.Search(len(t.switches), func(i int) bool { return t.switches[i].Time > at })
+	if next == 0 {
+		return t.everOff
+	}
+	return !t.switches[next-1].On
 }
 
 // offWithin reports whether capture was off at some moment in [start, end).

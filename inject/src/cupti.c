@@ -22,27 +22,27 @@ static size_t take_dropped(void) {
 	return result ? 0 : dropped;
 }
 
-static void flush(uint32_t flags) {
-	otelgpu_cupti.flush(flags);
-	otelgpu_ring_lose(otelgpu_records, 0, take_dropped());
+static void count_dropped(void) { otelgpu_ring_lose(otelgpu_records, 0, take_dropped()); }
+
+static void flush(void) {
+	otelgpu_cupti.flush(0);
+	count_dropped();
 }
 
 // Flushes until CUPTI has held nothing for quiet milliseconds, so until recorded
 // work has ended and no more is launched, or for limit milliseconds at most.
 static void settle(int quiet, int limit) {
 	for (int64_t start = otelgpu_now(), busy = start, now = start; now - start < (int64_t)limit * 1000000; now = otelgpu_now()) {
-		if (otelgpu_buffers_held()) busy = now;
-		flush(0);
-		if (!otelgpu_buffers_held() && now - busy >= (int64_t)quiet * 1000000) return;
+		if (otelgpu_loans_any()) busy = now;
+		flush();
+		if (!otelgpu_loans_any() && now - busy >= (int64_t)quiet * 1000000) return;
 		nanosleep(&(struct timespec){0, 1000000}, NULL);
 	}
 }
 
-// A forced flush loses the times of running work, and crashes a thread that is
-// writing a record. So capture must be off, and it is the last resort.
 static void drain(void) {
-	settle(0, 200);
-	if (otelgpu_buffers_held()) flush(ABI_ACTIVITY_FLAG_FLUSH_FORCED);
+	otelgpu_buffers_drain();
+	count_dropped();
 }
 
 // Without them, one long kernel holds back the records of every thread. Old versions refuse.
@@ -53,12 +53,14 @@ static void ask_for_thread_buffers(void) {
 
 static bool start(bool after_loan, char *failure, size_t size) {
 	char cause[1024];
-	if (lent_before) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+	if (lent_before && otelgpu_cupti.version >= ABI_SAFE_DISABLE_VERSION) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 	if (!otelgpu_cupti.handle && !otelgpu_load(otelgpu_settings.cupti_path, cause, sizeof cause)) {
 		snprintf(failure, size, "CUPTI could not be loaded");
 		otelgpu_say("the GPU is not traced: %s; install CUPTI 12 or 13, or set OTELGPU_CUPTI_PATH to its libcupti.so", cause);
 		return false;
 	}
+	if (!after_loan && otelgpu_cupti.version < ABI_SAFE_SWITCH_VERSION && otelgpu_state.mode != MODE_ALWAYS)
+		otelgpu_say("CUPTI before 12.4 can deadlock the program if capture is switched while a module loads; use mode always, or a later CUPTI");
 	whole_graphs = !otelgpu_settings.graph_nodes && !after_loan; // graphs may exist by then
 	size_t held = 2 * otelgpu_settings.ring_size;
 	otelgpu_ring_set_version(otelgpu_records, OTELGPU_NVIDIA, otelgpu_cupti.version);
@@ -86,7 +88,7 @@ static void step_aside(bool for_kernels) {
 	lent_before = true;
 	settle(20, 1000);
 	otelgpu_gpu_set_running(false);
-	otelgpu_strategy_end();
+	otelgpu_strategy_end(false);
 	otelgpu_strategy_unhook();
 	otelgpu_unwatch_profiler();
 	drain();
@@ -105,8 +107,6 @@ static void set_scope(uint64_t was, uint64_t now) {
 	if (now) otelgpu_cupti.push(ABI_EXTERNAL_CORRELATION_KIND_CUSTOM2, now);
 }
 
-static void flush_finished(void) { flush(0); }
-
 static void stop(bool was_running) {
 	if (was_running) drain();
 	otelgpu_counters_close();
@@ -120,7 +120,7 @@ static const char *refuse_graphs(bool nodes) {
 
 const struct backend otelgpu_nvidia = {
 	.name = "CUPTI", .start = start, .set_capture = otelgpu_strategy_switch, .want_counters = otelgpu_counters_want, .set_scope = set_scope,
-	.flush = flush_finished, .restate = otelgpu_buffers_restate, .stop = stop, .step_aside = step_aside, .refuse_graphs = refuse_graphs,
+	.flush = flush, .restate = otelgpu_buffers_restate, .stop = stop, .step_aside = step_aside, .refuse_graphs = refuse_graphs,
 	.hears_profiler = otelgpu_watches_profiler,
 };
 

@@ -12,21 +12,15 @@
 
 #include "abi.h"
 #include "counters.h"
+#include "deadline.h"
+
+enum { DRAIN_LIMIT = 200, IDLE_FLUSH_PERIOD = 100 }; // milliseconds
 
 static _Atomic size_t buffer_size, held_limit;
 static _Atomic int64_t clock_offset;
 static otelgpu_clock_fn *_Atomic custom_clock;
 
-// The buffers that CUPTI holds, oldest first. It may also deliver those of the
-// client before us, which are not ours to read or free. Nothing is done under
-// this lock but to follow links.
-static pthread_mutex_t lent_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct loan {
-	struct loan *next;
-	size_t size;
-	uint8_t data[];
-} *lent, **lent_end = &lent;
-static size_t held;
+static bool idling; // closed, but still lending
 
 // Buffer deliveries take this lock, and launching threads only if their kernel is measured.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -124,7 +118,7 @@ static void take(const uint8_t *record, size_t size) {
 }
 
 // A record's size is the distance to the next, whatever its version.
-static void forward_all(uint8_t *buffer, size_t valid) {
+static void forward_all(uint8_t *buffer, size_t valid, bool with_kernels) {
 	uint8_t *record = NULL;
 	int result = otelgpu_cupti.next_record(buffer, valid, &record);
 	while (!result) {
@@ -132,56 +126,30 @@ static void forward_all(uint8_t *buffer, size_t valid) {
 		result = otelgpu_cupti.next_record(buffer, valid, &next);
 		size_t size = (size_t)((result ? buffer + valid : next) - record);
 		if (size > OTELGPU_MAX_DATA) size = OTELGPU_MAX_DATA;
-		take(record, size);
+		if (with_kernels || number_at(record, size, 0) != ABI_ACTIVITY_KIND_CONCURRENT_KERNEL) take(record, size);
 		record = next;
 	}
 	// An incomplete record hides the rest of its buffer.
 	if (result != ABI_ERROR_MAX_LIMIT_REACHED) otelgpu_ring_lose(ring, 0, 1);
 }
 
-static bool lend(struct loan *loan) {
-	pthread_mutex_lock(&lent_lock);
-	bool room = held + loan->size <= held_limit;
-	if (room) {
-		held += loan->size;
-		*lent_end = loan;
-		lent_end = &loan->next;
-	}
-	pthread_mutex_unlock(&lent_lock);
-	return room;
-}
-
-static struct loan *take_back(const uint8_t *buffer) {
-	pthread_mutex_lock(&lent_lock);
-	struct loan **link = &lent;
-	while (*link && (*link)->data != buffer) link = &(*link)->next;
-	struct loan *loan = *link;
-	if (loan) {
-		held -= loan->size;
-		if (!(*link = loan->next)) lent_end = link;
-	}
-	pthread_mutex_unlock(&lent_lock);
-	return loan;
-}
-
 static void on_request(uint8_t **buffer, size_t *size, size_t *max_records) {
 	size_t want = buffer_size;
-	struct loan *loan = held_limit ? malloc(sizeof *loan + want) : NULL;
-	if (loan) *loan = (struct loan){NULL, want};
-	bool given = loan && lend(loan);
-	*buffer = given ? loan->data : NULL;
-	*size = given ? want : 0;
+	*buffer = otelgpu_loan_make(want, held_limit);
+	*size = *buffer ? want : 0;
 	*max_records = 0;
-	if (!given) free(loan);
 }
 
+// CUPTI gives a kernel its place in a buffer at its launch, so those of a muted loan
+// were all launched with capture off.
 static void on_complete(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t valid) {
 	(void)context, (void)stream, (void)size;
-	struct loan *loan = take_back(buffer);
+	enum otelgpu_loan loan = otelgpu_loan_end(buffer);
+	if (loan == OTELGPU_LOAN_FOREIGN) return;
 	pthread_mutex_lock(&lock);
-	if (loan && ring && valid) forward_all(buffer, valid);
+	if (ring && valid) forward_all(buffer, valid, loan == OTELGPU_LOAN_WANTED);
 	pthread_mutex_unlock(&lock);
-	free(loan);
+	free(buffer);
 }
 
 // CUPTI's own clock is the wall clock, whose steps would bend durations.
@@ -194,6 +162,11 @@ static uint64_t on_timestamp(void) {
 }
 
 int otelgpu_buffers_open(struct otelgpu_ring *into, size_t size, size_t limit, otelgpu_clock_fn *clock, int64_t offset) {
+	if (idling) {
+		otelgpu_cupti.flush_period(0);
+		otelgpu_cupti.flush(0); // what came since is not the new reader's
+		idling = false;
+	}
 	buffer_size = size;
 	held_limit = limit;
 	custom_clock = clock;
@@ -208,11 +181,17 @@ int otelgpu_buffers_open(struct otelgpu_ring *into, size_t size, size_t limit, o
 	return result;
 }
 
-size_t otelgpu_buffers_held(void) {
-	pthread_mutex_lock(&lent_lock);
-	size_t bytes = held;
-	pthread_mutex_unlock(&lent_lock);
-	return bytes;
+// A forced flush loses the times of running work, and crashes a thread that is
+// writing a record. So it is the last resort.
+int otelgpu_buffers_drain(void) {
+	int64_t deadline = otelgpu_deadline_in(DRAIN_LIMIT);
+	int result = otelgpu_cupti.flush(0);
+	while (otelgpu_loans_wanted()) {
+		if (result || otelgpu_deadline_in(0) > deadline) return otelgpu_cupti.flush(ABI_ACTIVITY_FLAG_FLUSH_FORCED);
+		nanosleep(&(struct timespec){0, 1000000}, NULL);
+		result = otelgpu_cupti.flush(0);
+	}
+	return result;
 }
 
 static bool restate(void) {
@@ -230,8 +209,11 @@ bool otelgpu_buffers_restate(void) {
 	return done;
 }
 
+// CUPTI leaks a little for each record that gets no buffer, and for each graph that is never flushed.
 void otelgpu_buffers_close(void) {
-	held_limit = 0;
+	idling = otelgpu_loans_muted();
+	if (idling) otelgpu_cupti.flush_period(IDLE_FLUSH_PERIOD);
+	else held_limit = 0;
 	custom_clock = NULL;
 	pthread_mutex_lock(&lock);
 	ring = NULL;

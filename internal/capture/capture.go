@@ -86,6 +86,9 @@ var clockOffset = sync.OnceValue(func() (offset int64) {
 	return offset
 })
 
+// DrainBuffers gets the last records, with capture off.
+func DrainBuffers() int32 { return int32(C.otelgpu_buffers_drain()) }
+
 // CloseBuffers returns once nothing writes to the ring any more.
 func CloseBuffers() { C.otelgpu_buffers_close() }
 
@@ -111,8 +114,11 @@ func Begin(early, wholeGraphs, memory bool) int32 {
 // Switch turns capture on or off.
 func Switch(on bool) int32 { return int32(C.otelgpu_strategy_switch(C.bool(on))) }
 
-// End undoes Begin.
-func End() { C.otelgpu_strategy_end() }
+// WholeGraphs reports whether graphs are traced whole, which may be left from before Begin.
+func WholeGraphs() bool { return bool(C.otelgpu_strategy_whole_graphs()) }
+
+// End undoes as much of Begin as is safe. early says that CUDA has not started.
+func End(early bool) { C.otelgpu_strategy_end(C.bool(early)) }
 
 // Unhook disables the kinds that End left on.
 func Unhook() { C.otelgpu_strategy_unhook() }

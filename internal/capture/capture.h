@@ -28,6 +28,7 @@ struct otelgpu_cupti {
 	int (*set_thread_id_type)(int type);
 	int (*next_record)(uint8_t *buffer, size_t valid, uint8_t **record);
 	int (*flush)(uint32_t flags);
+	int (*flush_period)(uint32_t milliseconds);
 	int (*dropped)(void *context, uint32_t stream, size_t *count);
 	int (*callback_name)(int domain, uint32_t id, const char **name);
 	int (*push)(int kind, uint64_t id);
@@ -93,6 +94,24 @@ bool otelgpu_slots_write(struct otelgpu_slots *, struct otelgpu_ring *, const vo
                          struct otelgpu_attachment second);
 void otelgpu_slots_clear(struct otelgpu_slots *);
 
+// loans.c
+
+// Lends a buffer, or returns NULL if that would put more than limit bytes on loan.
+uint8_t *otelgpu_loan_make(size_t size, size_t limit);
+
+// Says what a buffer was, which is then the caller's to free unless it is foreign.
+enum otelgpu_loan { OTELGPU_LOAN_FOREIGN, OTELGPU_LOAN_MUTED, OTELGPU_LOAN_WANTED };
+enum otelgpu_loan otelgpu_loan_end(const uint8_t *buffer);
+
+// Says that capture is off though CUPTI still records. A loan is muted for as long as
+// that has been so ever since it was made.
+void otelgpu_loans_mute(bool muted);
+bool otelgpu_loans_muted(void);
+
+// Whether CUPTI holds any buffer, and any that is not muted.
+bool otelgpu_loans_any(void);
+bool otelgpu_loans_wanted(void);
+
 // buffers.c
 
 // Takes CUPTI's activity buffers and copies their records into ring. CUPTI may
@@ -101,14 +120,15 @@ void otelgpu_slots_clear(struct otelgpu_slots *);
 int otelgpu_buffers_open(struct otelgpu_ring *ring, size_t buffer_size, size_t held_limit,
                          otelgpu_clock_fn *clock, int64_t clock_offset);
 
-// The bytes of the buffers that CUPTI has not given back.
-size_t otelgpu_buffers_held(void);
+// Gets the last records, with capture off. Work that still runs after 200 ms gets zero times.
+int otelgpu_buffers_drain(void);
 
 // Lets a new reader begin here: all that follows stands by itself, and starts with
 // the devices. It returns false if the ring had no room for that.
 bool otelgpu_buffers_restate(void);
 
-// Returns once nothing writes to the ring any more.
+// Returns once nothing writes to the ring any more. While loans are muted, CUPTI goes on
+// getting buffers, whose records are thrown away.
 void otelgpu_buffers_close(void);
 
 // strategy.c
@@ -124,7 +144,10 @@ int otelgpu_select_apis(int domain, const bool *wanted);
 // safe only then. Call these from one thread at a time.
 int otelgpu_strategy_begin(bool early, bool whole_graphs, bool memory);
 int otelgpu_strategy_switch(bool on);
-void otelgpu_strategy_end(void);
+void otelgpu_strategy_end(bool early);
+
+// Whether graphs are traced whole, which may be left from before begin.
+bool otelgpu_strategy_whole_graphs(void);
 
 // After end, disables the kinds that it left on. No thread may be inside CUDA.
 void otelgpu_strategy_unhook(void);

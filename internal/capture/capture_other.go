@@ -14,7 +14,9 @@ func SelectAPIs(uint32, *APISet) int32                 { panic(dl.Supported()) }
 func Begin(bool, bool, bool) int32                     { panic(dl.Supported()) }
 func Switch(bool) int32                                { panic(dl.Supported()) }
 func Unhook()                                          { panic(dl.Supported()) }
-func End()                                             { panic(dl.Supported()) }
+func DrainBuffers() int32                              { panic(dl.Supported()) }
+func WholeGraphs() bool                                { panic(dl.Supported()) }
+func End(bool)                                         { panic(dl.Supported()) }
 func Push(uint64) int32                                { panic(dl.Supported()) }
 func Pop() int32                                       { panic(dl.Supported()) }
 func CallbackAddress() uintptr                         { panic(dl.Supported()) }

@@ -4,12 +4,12 @@
 // launch it. CUPTI ties external ids to API records, so these are the least that
 // gives each kernel a scope, and they leave the one subscriber slot free.
 //
-// CUPTI sees an API call through a hook, and five of its habits shape this file:
+// CUPTI sees an API call through a hook, and six of its habits shape this file:
 //   - It hooks a domain when CUDA starts, if any of its APIs is on at that moment,
 //     or when its kind goes from disabled to enabled. Enabling a single API later
 //     records nothing by itself. So one rare call of each domain is always on.
 //   - Enabling a whole API kind makes every call slow, masked or not, and PyTorch makes
-//     many for each launch. So that is done only if CUDA has started without us, or before 13.
+//     many for each launch. So that is done only if CUDA has started without us, or before 12.8.
 //   - Removing a hook harms the threads that are inside a call just then, for good.
 //     Without the API hooks their kernels take over the correlation id of an earlier
 //     launch; without those of device work they get no kernel records. A hook goes with
@@ -19,6 +19,9 @@
 //   - Enabling copies or sets while kernels are off leaves threads that are launching
 //     just then with no kernel records. So kernels go on before those.
 //   - It may report a runtime call in place of the driver call within it.
+//   - Before 13.0 Update 1, disabling the last of kernels and whole graphs deadlocks with a
+//     thread that is loading a module. So there one of the two stays on, also after a
+//     session, and the kernels of a time with capture off are thrown away.
 
 #include <string.h>
 
@@ -30,7 +33,7 @@
 static const int domains[] = {ABI_CB_DOMAIN_DRIVER_API, ABI_CB_DOMAIN_RUNTIME_API};
 
 static bool launches[COUNT(domains)][ABI_MAX_API_ID]; // by callback id
-static bool with_graphs, with_memory, hooked, launches_on;
+static bool graphs_on, with_memory, hooked, launches_on;
 
 typedef int enable_api_fn(uint32_t id, uint8_t on);
 
@@ -43,6 +46,9 @@ static int api_kind(int domain) {
 }
 
 static int first_error(int so_far, int next) { return so_far ? so_far : next; }
+
+static bool disabling_is_safe(void) { return otelgpu_cupti.version >= ABI_SAFE_DISABLE_VERSION; }
+static bool keeps_kernels(void) { return !disabling_is_safe() && !graphs_on; }
 
 // Going by name covers the Ex, cooperative, batched and per-thread-stream forms
 // of whichever version is loaded.
@@ -89,17 +95,24 @@ static int hook(bool early) {
 }
 
 int otelgpu_strategy_begin(bool early, bool whole_graphs, bool memory) {
-	with_graphs = whole_graphs;
 	with_memory = memory;
 	int result = otelgpu_cupti.enable_and_dump(ABI_ACTIVITY_KIND_DEVICE);
 	// This stays on while capture is off: a graph instantiated without it
 	// crashes in CUPTI when it is launched with it.
-	if (!result && whole_graphs) result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_GRAPH_TRACE);
+	if (!result && whole_graphs) graphs_on = !(result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_GRAPH_TRACE));
+	otelgpu_loans_mute(keeps_kernels());
 	if (!result) result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_MEMCPY2);
 	if (!result && memory) result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_MEMORY2);
 	if (!result && !hooked) hooked = !(result = hook(early));
-	if (result) otelgpu_strategy_end();
+	if (result) otelgpu_strategy_end(early);
 	return result;
+}
+
+bool otelgpu_strategy_whole_graphs(void) { return graphs_on; }
+
+static int switch_kind(int kind, bool on) {
+	if (on) return otelgpu_cupti.enable(kind);
+	return kind == ABI_ACTIVITY_KIND_CONCURRENT_KERNEL && keeps_kernels() ? 0 : otelgpu_cupti.disable(kind);
 }
 
 // Launch records go on first and off last, so that work does not lack its launch.
@@ -109,22 +122,34 @@ int otelgpu_strategy_switch(bool on) {
 	bool measure = on && otelgpu_counters_usable();
 	if (!measure) otelgpu_counters_switch(false);
 	const int switched[] = {ABI_ACTIVITY_KIND_EXTERNAL_CORRELATION, ABI_ACTIVITY_KIND_CONCURRENT_KERNEL, ABI_ACTIVITY_KIND_MEMCPY, ABI_ACTIVITY_KIND_MEMSET};
+	if (on) otelgpu_loans_mute(false);
 	int result = on ? switch_launches(true) : 0;
-	for (size_t i = 0; i < COUNT(switched); i++)
-		result = first_error(result, on ? otelgpu_cupti.enable(switched[i]) : otelgpu_cupti.disable(switched[COUNT(switched) - 1 - i]));
+	for (size_t i = 0; i < COUNT(switched); i++) result = first_error(result, switch_kind(switched[on ? i : COUNT(switched) - 1 - i], on));
 	if (measure) otelgpu_counters_switch(true);
-	return on ? result : first_error(result, switch_launches(false));
+	if (on) return result;
+	result = first_error(result, switch_launches(false));
+	if (keeps_kernels()) otelgpu_loans_mute(true);
+	return result;
+}
+
+static void disable_kernels_and_graphs(void) {
+	if (keeps_kernels()) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+	if (graphs_on) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_GRAPH_TRACE);
+	graphs_on = false;
+}
+
+void otelgpu_strategy_end(bool early) {
+	otelgpu_strategy_switch(false);
+	otelgpu_cupti.disable(ABI_ACTIVITY_KIND_DEVICE);
+	if (early || disabling_is_safe()) disable_kernels_and_graphs();
+	if (with_memory) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_MEMORY2);
+	otelgpu_loans_mute(true);
 }
 
 void otelgpu_strategy_unhook(void) {
 	hooked = false;
+	disable_kernels_and_graphs();
 	for (size_t d = 0; d < COUNT(domains); d++) otelgpu_cupti.disable(api_kind(domains[d]));
 	otelgpu_cupti.disable(ABI_ACTIVITY_KIND_MEMCPY2);
-}
-
-void otelgpu_strategy_end(void) {
-	otelgpu_strategy_switch(false);
-	otelgpu_cupti.disable(ABI_ACTIVITY_KIND_DEVICE);
-	if (with_graphs) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_GRAPH_TRACE);
-	if (with_memory) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_MEMORY2);
+	otelgpu_loans_mute(false);
 }

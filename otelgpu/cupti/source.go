@@ -16,7 +16,8 @@ const recordsPerRead = 1 << 14
 type SourceOptions struct {
 	// GraphNodes reports each node of a graph in place of one record a launch. It is
 	// implied if CUDA has started: CUPTI crashes when it traces, as a whole, a graph
-	// that was instantiated earlier.
+	// that was instantiated earlier. Before CUPTI 13.0 Update 1, once CUDA has run under
+	// a source with whole graphs, later sources have whole graphs too.
 	GraphNodes bool
 
 	// Memory reports allocations, also while capture is off.
@@ -147,8 +148,8 @@ func (s *Source) addLosses(batch *activity.Batch) error {
 	return errors.Join(err, addLosses(batch, b.ring, dropped, unknown))
 }
 
-// Stop implements [activity.Capturer]. Work that is still running gets records
-// with zero times.
+// Stop implements [activity.Capturer]. Work that is still running after 200 ms
+// gets records with zero times.
 func (s *Source) Stop() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -156,9 +157,9 @@ func (s *Source) Stop() error {
 		return nil
 	}
 	s.stopped = true
-	capture.End()
+	capture.End(!cuda.Started())
 	defer s.buffers.lib.closeCounters()
-	return s.buffers.flushAll(true)
+	return s.buffers.lib.check("cuptiActivityFlushAll", capture.DrainBuffers())
 }
 
 // Close implements [activity.Source]. Closing twice is harmless.

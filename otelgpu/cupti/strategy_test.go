@@ -9,17 +9,20 @@ import (
 	"testing"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/capture"
 )
 
-// inEachStrategy runs a test with the versions on both sides of the change in how launches
-// are enabled. Each has a process of its own, since CUPTI is loaded once.
+const safeToDisable = version13_0 + 1
+
+// inEachStrategy runs a test with a version for each way in which kinds are switched. Each
+// has a process of its own, since CUPTI is loaded once.
 func inEachStrategy(t *testing.T, test func(*testing.T, fake)) {
 	f := newFake(t)
 	if os.Getenv("FAKE_CUPTI_VERSION") != "" {
 		test(t, f)
 		return
 	}
-	for _, version := range []Version{version12_9, version13_0} {
+	for _, version := range []Version{version12_6, version12_8, version13_0, safeToDisable} {
 		child := exec.Command(os.Args[0], "-test.v", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
 		child.Env = append(os.Environ(), "FAKE_CUPTI_VERSION="+strconv.Itoa(int(version)))
 		if output, err := child.CombinedOutput(); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
@@ -39,12 +42,13 @@ func TestSwitchingNeverRemovesCUPTIsHooks(t *testing.T) {
 			for grid := range 4 {
 				check(t, s.SetCapture(grid%2 == 0))
 				f.launch(kernelName, grid)
+				check(t, s.Flush())
 			}
 			if got := scopes(t, s); len(got) != 2 || len(got[0]) != 1 || len(got[2]) != 1 {
 				t.Errorf("captured %v, want grids 0 and 2", got)
 			}
 			check(t, s.Close())
-			if !errors.Is(s.SetCapture(true), ErrClosed) || f.enabled(KindKernel) {
+			if !errors.Is(s.SetCapture(true), ErrClosed) || f.enabled(KindMemcpy) {
 				t.Error("capture came on after Close")
 			}
 			enabled[i] = f.wholeKinds()
@@ -58,13 +62,13 @@ func TestSwitchingNeverRemovesCUPTIsHooks(t *testing.T) {
 		if err := f.SetAttribute(AttributePerThreadBuffers, 1); !errors.Is(err, ErrInUse) {
 			t.Errorf("changing the buffers under enabled kinds gave %v", err)
 		}
-		if f.session(t, SessionOptions{}); f.enabled(KindPeerMemcpy) || f.enabled(KindDriverAPI) {
+		if f.session(t, SessionOptions{}); f.enabled(KindPeerMemcpy) || f.enabled(KindDriverAPI) || f.enabled(KindKernel) {
 			t.Error("a session began with the source's kinds")
 		}
 	})
 }
 
-func TestWholeAPIKindsAreEnabledOnlyIfCUDAHasStartedOrBefore13(t *testing.T) {
+func TestWholeAPIKindsAreEnabledOnlyIfCUDAHasStartedOrBefore12_8(t *testing.T) {
 	for name, late := range map[string]bool{"early": false, "late": true} {
 		t.Run(name, func(t *testing.T) {
 			inEachStrategy(t, func(t *testing.T, f fake) {
@@ -77,10 +81,79 @@ func TestWholeAPIKindsAreEnabledOnlyIfCUDAHasStartedOrBefore13(t *testing.T) {
 				f.launch(kernelName, 1)
 				var b activity.Batch
 				check(t, errors.Join(s.Flush(), s.Read(&b)))
-				if want := late || !f.Version().AtLeast(13, 0); (f.wholeKinds() != 0) != want || len(b.Launches) != 1 {
+				if want := late || !f.Version().AtLeast(12, 8); (f.wholeKinds() != 0) != want || len(b.Launches) != 1 {
 					t.Errorf("%d launches, and %d whole kinds were enabled", len(b.Launches), f.wholeKinds())
 				}
 			})
 		})
 	}
+}
+
+func TestTheLastOfKernelsAndGraphsIsDisabledOnlyWhereThatIsSafe(t *testing.T) {
+	for name, nodes := range map[string]bool{"nodes": true, "whole": false} {
+		t.Run(name, func(t *testing.T) {
+			inEachStrategy(t, func(t *testing.T, f fake) {
+				old := f.Version() < safeToDisable
+				for round := range 2 {
+					s := newSource(t, SourceOptions{GraphNodes: nodes})
+					f.startCUDA()
+					if want := !nodes && (old || round == 0); f.enabled(KindGraph) != want || capture.WholeGraphs() != want {
+						t.Errorf("source %d: want whole graphs to be %v", round, want)
+					}
+					f.launch(kernelName, 1)
+					check(t, s.Flush(), s.SetCapture(true))
+					f.launch(kernelName, 2)
+					check(t, s.SetCapture(false), s.Flush())
+					f.launch(kernelName, 3)
+					if got := scopes(t, s); len(got) != 1 || len(got[2]) != 1 {
+						t.Errorf("source %d captured %v, want grid 2", round, got)
+					}
+					check(t, s.Close())
+					f.launch(kernelName, 4)
+					if left := f.enabled(KindKernel) || f.enabled(KindGraph); left != old {
+						t.Errorf("after source %d, kernels or graphs are on: %v", round, left)
+					}
+				}
+				if n := f.raw.Func("fake_deadlocks").Call(); n != 0 {
+					t.Errorf("%d switches could have deadlocked", n)
+				}
+			})
+		})
+	}
+}
+
+func TestASourceThatEndsBeforeCUDAStartsLeavesNeitherKernelsNorGraphs(t *testing.T) {
+	inEachStrategy(t, func(t *testing.T, f fake) {
+		for _, nodes := range []bool{false, true} {
+			s := newSource(t, SourceOptions{GraphNodes: nodes})
+			if check(t, s.SetCapture(true), s.Close()); f.enabled(KindKernel) || f.enabled(KindGraph) {
+				t.Errorf("a kind is left on, with nodes %v", nodes)
+			}
+		}
+	})
+}
+
+func TestWhatIsLeftOnGetsBuffersUntilTheNextClient(t *testing.T) {
+	inEachStrategy(t, func(t *testing.T, f fake) {
+		s := newSource(t, SourceOptions{GraphNodes: true})
+		f.startCUDA()
+		check(t, s.SetCapture(true))
+		f.launch(kernelName, 1)
+		if check(t, s.Close()); f.raw.Func("fake_forced").Call() != 0 {
+			t.Error("a flush was forced, though no work was running")
+		}
+		for range 10_000 {
+			f.raw.Func("fake_poll").Call()
+		}
+		if dropped, period := f.raw.Func("fake_dropped").Call(), f.raw.Func("fake_period").Call(); dropped != 0 || period == 0 {
+			t.Errorf("%d records got no buffer, and the flush period is %d", dropped, period)
+		}
+		session := f.session(t, SessionOptions{})
+		check(t, session.Flush())
+		if records, period := must(session.Records())(t), f.raw.Func("fake_period").Call(); len(records) != 0 || period != 0 {
+			t.Errorf("a session began with %d records, and the flush period %d", len(records), period)
+		}
+		f.raw.Func("fake_poll").Call()
+		f.raw.Func("fake_free_buffer").Call() // aborts unless the buffer is an allocation of its own
+	})
 }

@@ -96,11 +96,15 @@ func TestGraphsOutliveASession(t *testing.T) {
 		s.replay(stream, during, 1)
 		s.replay(stream, between, 1)
 		s.gpu = must(otelgpu.Start(t.Context()))
-		s.scope(t.Context(), 10, 2, 1, func(context.Context) {
+		records := 10
+		if must(cupti.Open()).Version() < 130001 { // whole graphs stay on
+			records = 2
+		}
+		s.scope(t.Context(), records, 2, 1, func(context.Context) {
 			s.replay(stream, during, 1)
 			s.replay(stream, between, 1)
 		})
-		s.expectNoLoss(s.finish(), 11)
+		s.expectNoLoss(s.finish(), 1+records)
 	})
 }
 

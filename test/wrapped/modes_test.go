@@ -122,3 +122,18 @@ func TestCaptureResumesAfterCUPTIWasLent(t *testing.T) {
 	c.run().do("lend 1", "init", "request 7 1", "launch 2 2", "lend 0", "launch 3 3").succeed()
 	c.expect(paths{"7/3": 3})
 }
+
+func TestAVersionThatCannotSwitchSafelyIsWarnedOf(t *testing.T) {
+	if onGPU {
+		t.Skip("it needs a choice of versions")
+	}
+	t.Parallel()
+	for _, run := range []struct {
+		version, mode string
+		warnings      int
+	}{{"20", "sampled", 1}, {"20", "always", 0}, {"22", "sampled", 0}} {
+		j := newCollector(t, "FAKE_CUPTI_VERSION="+run.version).run("--mode", run.mode).do("init")
+		j.succeed()
+		equal(t, fmt.Sprint("warnings of ", run), strings.Count(j.stderr.String(), "can deadlock"), run.warnings)
+	}
+}

@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { MEMCPY = 1, SERIAL = 3, DRIVER = 4, RUNTIME = 5, DEVICE = 8, KERNEL = 10, EXTERNAL = 39, CUSTOM2 = 5, LAUNCH_ID = 3, START_ID = 308 };
+enum { MEMCPY = 1, SERIAL = 3, DRIVER = 4, RUNTIME = 5, DEVICE = 8, KERNEL = 10, EXTERNAL = 39, GRAPH = 51, CUSTOM2 = 5, LAUNCH_ID = 3, START_ID = 308 };
 
 static const char *const driver_names[] = {NULL, "cuInit", "cuCtxSynchronize", "cuLaunchKernel"};
 static const char *const runtime_names[] = {NULL, "cudaDriverGetVersion_v3020", "cudaMalloc_v3020", "cudaMalloc_v12000"};
@@ -25,7 +25,7 @@ static uint64_t (*now)(void);
 static void (*_Atomic callback)(void *, uint32_t, uint32_t, void *);
 static uint8_t *buffer;
 static size_t size, used, dropped;
-static _Atomic uint32_t correlation, whole_kinds, unhookings, holds; // the last, of the launch's hook
+static _Atomic uint32_t correlation, period, forced, deadlocks, whole_kinds, unhookings, holds; // the last, of the launch's hook
 static __thread uint64_t stack[16];
 static __thread int depth;
 
@@ -83,12 +83,17 @@ int fake_profiler(int on) { return callback ? callback(NULL, 1, START_ID + !on, 
 int fake_enabled(int kind) { return kinds[kind]; }
 int fake_whole_kinds(void) { return (int)whole_kinds; }
 int fake_unhookings(void) { return (int)unhookings; }
+int fake_deadlocks(void) { return (int)deadlocks; }
+int fake_forced(void) { return (int)forced; }
+int fake_period(void) { return (int)period; }
+int fake_dropped(void) { return (int)dropped; }
+int fake_free_buffer(void) { return free(buffer), buffer = NULL, 0; } // as a next client would
 
 int fake_reset(uint32_t last_correlation) {
 	for (int kind = 0; kind < 64; kind++) kinds[kind] = false;
 	started = hooked = apis[1] = apis[2] = apis[3] = false;
 	correlation = last_correlation;
-	whole_kinds = unhookings = holds = 0;
+	forced = deadlocks = whole_kinds = unhookings = holds = 0;
 	violations = enablings = 0;
 	return 0;
 }
@@ -158,7 +163,7 @@ int cuptiGetCallbackName(int domain, uint32_t id, const char **name) {
 }
 
 int cuptiActivityEnable(int kind) {
-	if (kind == SERIAL && (kinds[KERNEL] || kinds[51])) return 14; // nor beside whole graphs
+	if (kind == SERIAL && (kinds[KERNEL] || kinds[GRAPH])) return 14; // nor beside whole graphs
 	if (kind == DRIVER && !kinds[DRIVER]) {
 		hooked = started;
 		apis[1] = apis[2] = apis[3] = true;
@@ -176,6 +181,9 @@ int cuptiActivityDisable(int kind) {
 	kinds[kind] = false;
 	bool work = kind == 1 || kind == 2 || kind == 22 || kind == KERNEL, work_left = kinds[1] || kinds[2] || kinds[22] || kinds[KERNEL];
 	unhookings += was && (kind == DRIVER || (work && !work_left));
+	uint32_t version;
+	cuptiGetVersion(&version);
+	deadlocks += was && started && version < 130001 && (kind == KERNEL || kind == GRAPH) && !kinds[KERNEL] && !kinds[GRAPH]; // beside a module's load
 	return 0;
 }
 
@@ -196,11 +204,13 @@ int cuptiActivityPopExternalCorrelationId(int kind, uint64_t *id) {
 }
 
 int cuptiActivityFlushAll(uint32_t flags) {
-	(void)flags;
+	forced += flags & 1;
 	pthread_mutex_lock(&lock);
 	deliver();
 	return pthread_mutex_unlock(&lock);
 }
+
+int cuptiActivityFlushPeriod(uint32_t milliseconds) { return (void)(period = milliseconds), 0; }
 
 int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *count) {
 	(void)context, (void)stream;

@@ -1,0 +1,84 @@
+//go:build cgo && linux && (amd64 || arm64)
+
+// Knows which buffers CUPTI holds. It may also deliver those of the client before
+// us, which are not ours to read or free, and deliver ours to the client after us.
+// That one may free them, so each is an allocation of its own.
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "capture.h"
+
+// Nothing is done under this lock but to follow links.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct loan {
+	struct loan *next;
+	uint8_t *buffer;
+	size_t size;
+	uint64_t spell;
+} *oldest, **end = &oldest;
+static size_t held;
+static uint64_t spell; // counts the changes of muting, so it is odd while muted
+
+static bool is_muted(const struct loan *loan) { return spell % 2 && loan->spell == spell; }
+
+uint8_t *otelgpu_loan_make(size_t size, size_t limit) {
+	struct loan *loan = limit ? malloc(sizeof *loan) : NULL;
+	uint8_t *buffer = loan ? malloc(size) : NULL;
+	pthread_mutex_lock(&lock);
+	bool made = buffer && held + size <= limit;
+	if (made) {
+		*loan = (struct loan){NULL, buffer, size, spell};
+		held += size;
+		*end = loan;
+		end = &loan->next;
+	}
+	pthread_mutex_unlock(&lock);
+	if (made) return buffer;
+	free(buffer);
+	free(loan);
+	return NULL;
+}
+
+enum otelgpu_loan otelgpu_loan_end(const uint8_t *buffer) {
+	pthread_mutex_lock(&lock);
+	struct loan **link = &oldest;
+	while (*link && (*link)->buffer != buffer) link = &(*link)->next;
+	struct loan *loan = *link;
+	enum otelgpu_loan was = !loan ? OTELGPU_LOAN_FOREIGN : is_muted(loan) ? OTELGPU_LOAN_MUTED : OTELGPU_LOAN_WANTED;
+	if (loan) {
+		held -= loan->size;
+		if (!(*link = loan->next)) end = link;
+	}
+	pthread_mutex_unlock(&lock);
+	free(loan);
+	return was;
+}
+
+void otelgpu_loans_mute(bool muted) {
+	pthread_mutex_lock(&lock);
+	spell += spell % 2 != muted;
+	pthread_mutex_unlock(&lock);
+}
+
+bool otelgpu_loans_muted(void) {
+	pthread_mutex_lock(&lock);
+	bool muted = spell % 2;
+	pthread_mutex_unlock(&lock);
+	return muted;
+}
+
+bool otelgpu_loans_any(void) {
+	pthread_mutex_lock(&lock);
+	bool any = oldest;
+	pthread_mutex_unlock(&lock);
+	return any;
+}
+
+// Loans are in the order of their making, so muted ones come last.
+bool otelgpu_loans_wanted(void) {
+	pthread_mutex_lock(&lock);
+	bool wanted = oldest && !is_muted(oldest);
+	pthread_mutex_unlock(&lock);
+	return wanted;
+}

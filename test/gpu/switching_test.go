@@ -1,0 +1,137 @@
+//go:build gpu
+
+package gpu
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/cuda"
+	"github.com/otelgpu/opentelemetry-gpu/otelgpu"
+	"github.com/otelgpu/opentelemetry-gpu/otelgpu/cupti"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
+)
+
+// withEitherGraphs runs body in a process with whole graphs, and in one with their nodes.
+func withEitherGraphs(t *testing.T, body func(*testing.T, otelgpu.Option)) {
+	for _, name := range []string{"whole", "nodes"} {
+		t.Run(name, func(t *testing.T) { isolated(t, func() { body(t, otelgpu.WithGraphNodes(name == "nodes")) }) })
+	}
+}
+
+// repeat calls step on some threads, each with a stream, until stop is called.
+func (d *device) repeat(threads int, step func(cuda.Stream)) (stop func()) {
+	var stopped atomic.Bool
+	var all sync.WaitGroup
+	for range threads {
+		all.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			for stream := d.newStream(); !stopped.Load(); {
+				step(stream)
+			}
+		})
+	}
+	return func() { stopped.Store(true); all.Wait() }
+}
+
+func TestSwitchingAndShutdownWhileModulesLoad(t *testing.T) {
+	withEitherGraphs(t, func(t *testing.T, graphs otelgpu.Option) {
+		if !must(cupti.Open()).Version().AtLeast(12, 4) {
+			t.Skip("this CUPTI deadlocks at any switch")
+		}
+		options := []otelgpu.Option{graphs, otelgpu.WithMode(otelgpu.ModeSampled), otelgpu.WithSampledShare(1)}
+		s := startService(t, options...)
+		var loads atomic.Int64
+		stop := s.repeat(2, func(stream cuda.Stream) {
+			s.use(func() {
+				module := must(cuda.LoadPTX(cuda.SpinPTX))
+				check(stream.Launch(must(module.Function("spin")), cuda.Shape{}, 0), stream.Synchronize(), cuda.Call("cuModuleUnload", uintptr(module)))
+			})
+			loads.Add(1)
+		})
+		stream, scopes := s.newStream(), 0
+		for range 8 {
+			for range 25 {
+				s.scope(t.Context(), 3, 2, 1, func(context.Context) { s.run(stream, 3, 2, 1, 0) })
+				scopes++
+				time.Sleep(time.Millisecond)
+			}
+			check(s.gpu.Shutdown(t.Context()))
+			s.gpu = must(otelgpu.Start(t.Context(), options...))
+		}
+		stop()
+		o := s.finish()
+		t.Logf("%d scopes beside %d loads; %d records outside capture", scopes, loads.Load(), s.total(semconv.MetricRecordsDropped))
+		if o.whole != scopes || loads.Load() < 20 {
+			t.Errorf("%d scopes are whole", o.whole)
+		}
+	})
+}
+
+// The kernel outlasts the drain, so the flush is forced.
+func TestShutdownBesideALongKernelAndLaunchingThreads(t *testing.T) {
+	withEitherGraphs(t, func(t *testing.T, graphs otelgpu.Option) {
+		const rounds = 6
+		s := startService(t, graphs)
+		stream, graph := s.newStream(), s.newGraph(s.newStream(), 3, 1)
+		var graphLock sync.Mutex
+		stop := s.repeat(4, func(stream cuda.Stream) {
+			s.run(stream, 20, 1, 1, 0)
+			graphLock.Lock()
+			defer graphLock.Unlock()
+			s.replay(stream, graph, 1)
+		})
+		for range rounds {
+			s.scope(t.Context(), 2, 2, 1, func(context.Context) {
+				s.run(stream, 2, 2, 1, 0)
+				s.use(func() { s.spin(stream, 1, 2, 1, 500*time.Millisecond) })
+			})
+			check(s.gpu.Shutdown(t.Context()))
+			s.run(stream, 0, 1, 1, 0)
+			s.gpu = must(otelgpu.Start(t.Context(), graphs))
+		}
+		stop()
+		if o := s.finish(); o.whole != rounds {
+			t.Errorf("%d of %d scopes have their finished kernels", o.whole, rounds)
+		}
+	})
+}
+
+func TestMemoryStaysFlatAfterShutdown(t *testing.T) {
+	withEitherGraphs(t, func(t *testing.T, graphs otelgpu.Option) {
+		s := startService(t, graphs)
+		stream := s.newStream()
+		graph := s.newGraph(stream, 1, 1)
+		s.scope(t.Context(), 1, 1, 1, func(context.Context) { s.replay(stream, graph, 1) })
+		s.expectNoLoss(s.finish(), 1)
+		residentAfter := func(thousands int) (mebibytes int) {
+			for range thousands {
+				s.use(func() {
+					for range 1000 {
+						check(stream.Run(graph))
+					}
+					check(stream.Synchronize())
+				})
+			}
+			time.Sleep(300 * time.Millisecond)
+			debug.FreeOSMemory()
+			var size, pages int
+			must(fmt.Sscan(string(must(os.ReadFile("/proc/self/statm"))), &size, &pages))
+			return pages * os.Getpagesize() >> 20
+		}
+		// A record that CUPTI cannot place leaks 90 bytes or more.
+		before := residentAfter(100)
+		after := residentAfter(300)
+		if t.Logf("%d MiB, and %d after 300,000 more launches", before, after); after-before > 12 {
+			t.Fail()
+		}
+	})
+}
