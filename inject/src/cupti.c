@@ -60,7 +60,7 @@ static bool start(bool after_loan, char *failure, size_t size) {
 		return false;
 	}
 	if (!after_loan && otelgpu_cupti.version < ABI_SAFE_SWITCH_VERSION && otelgpu_state.mode != MODE_ALWAYS)
-		otelgpu_say("CUPTI before 12.4 can deadlock the program if capture is switched while a module loads; use mode always, or a later CUPTI");
+		otelgpu_say("CUPTI before 12.8 can deadlock the program if capture is switched while a module loads; use mode always, or a later CUPTI");
 	whole_graphs = !otelgpu_settings.graph_nodes && !after_loan; // graphs may exist by then
 	size_t held = 2 * otelgpu_settings.ring_size;
 	otelgpu_ring_set_version(otelgpu_records, OTELGPU_NVIDIA, otelgpu_cupti.version);

@@ -14,13 +14,14 @@
 #include "counters.h"
 #include "deadline.h"
 
-enum { DRAIN_LIMIT = 200, IDLE_FLUSH_PERIOD = 100 }; // milliseconds
+enum { DRAIN_LIMIT = 200, SWEEP_PATIENCE = 1000 }; // milliseconds
 
 static _Atomic size_t buffer_size, held_limit;
 static _Atomic int64_t clock_offset;
 static otelgpu_clock_fn *_Atomic custom_clock;
 
-static bool idling; // closed, but still lending
+static pthread_mutex_t sweep_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic bool sweeping;
 
 // Buffer deliveries take this lock, and launching threads only if their kernel is measured.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -161,12 +162,22 @@ static uint64_t on_timestamp(void) {
 	return (uint64_t)(now.tv_sec * 1000000000 + now.tv_nsec + clock_offset);
 }
 
+bool otelgpu_buffers_sweep(void) {
+	pthread_mutex_lock(&sweep_lock);
+	bool again = sweeping;
+	if (again && otelgpu_loans_any()) otelgpu_cupti.flush(0);
+	pthread_mutex_unlock(&sweep_lock);
+	return again;
+}
+
+// In a forked child the lock may never be released.
+static void stop_sweeping(void) {
+	if (atomic_exchange(&sweeping, false) && otelgpu_lock_by(&sweep_lock, otelgpu_deadline_in(SWEEP_PATIENCE))) pthread_mutex_unlock(&sweep_lock);
+}
+
 int otelgpu_buffers_open(struct otelgpu_ring *into, size_t size, size_t limit, otelgpu_clock_fn *clock, int64_t offset) {
-	if (idling) {
-		otelgpu_cupti.flush_period(0);
-		otelgpu_cupti.flush(0); // what came since is not the new reader's
-		idling = false;
-	}
+	stop_sweeping();
+	if (otelgpu_loans_muted() && otelgpu_loans_any()) otelgpu_cupti.flush(0); // these are not the new reader's
 	buffer_size = size;
 	held_limit = limit;
 	custom_clock = clock;
@@ -211,9 +222,7 @@ bool otelgpu_buffers_restate(void) {
 
 // CUPTI leaks a little for each record that gets no buffer, and for each graph that is never flushed.
 void otelgpu_buffers_close(void) {
-	idling = otelgpu_loans_muted();
-	if (idling) otelgpu_cupti.flush_period(IDLE_FLUSH_PERIOD);
-	else held_limit = 0;
+	if (!otelgpu_loans_muted()) held_limit = 0;
 	custom_clock = NULL;
 	pthread_mutex_lock(&lock);
 	ring = NULL;
@@ -221,4 +230,6 @@ void otelgpu_buffers_close(void) {
 	otelgpu_slots_clear(&slots);
 	while (device_count) free(devices[--device_count]);
 	pthread_mutex_unlock(&lock);
+	// CUPTI must not be flushed while its own exit handlers run, and the last to register runs first.
+	sweeping = otelgpu_loans_muted() && otelgpu_cupti.version < ABI_SAFE_DISABLE_VERSION && !atexit(stop_sweeping);
 }

@@ -28,7 +28,6 @@ struct otelgpu_cupti {
 	int (*set_thread_id_type)(int type);
 	int (*next_record)(uint8_t *buffer, size_t valid, uint8_t **record);
 	int (*flush)(uint32_t flags);
-	int (*flush_period)(uint32_t milliseconds);
 	int (*dropped)(void *context, uint32_t stream, size_t *count);
 	int (*callback_name)(int domain, uint32_t id, const char **name);
 	int (*push)(int kind, uint64_t id);
@@ -130,6 +129,9 @@ bool otelgpu_buffers_restate(void);
 // Returns once nothing writes to the ring any more. While loans are muted, CUPTI goes on
 // getting buffers, whose records are thrown away.
 void otelgpu_buffers_close(void);
+
+// After close, flushes what CUPTI still records, and returns whether to call again in a while.
+bool otelgpu_buffers_sweep(void);
 
 // strategy.c
 

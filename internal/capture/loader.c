@@ -117,7 +117,6 @@ static bool bind(struct otelgpu_cupti *c, char *error, size_t size) {
 	NEED(set_thread_id_type, "cuptiSetThreadIdType");
 	NEED(next_record, "cuptiActivityGetNextRecord");
 	NEED(flush, "cuptiActivityFlushAll");
-	NEED(flush_period, "cuptiActivityFlushPeriod");
 	NEED(dropped, "cuptiActivityGetNumDroppedRecords");
 	NEED(callback_name, "cuptiGetCallbackName");
 	NEED(push, "cuptiActivityPushExternalCorrelationId");

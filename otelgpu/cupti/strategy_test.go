@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/capture"
@@ -145,13 +146,19 @@ func TestWhatIsLeftOnGetsBuffersUntilTheNextClient(t *testing.T) {
 		for range 10_000 {
 			f.raw.Func("fake_poll").Call()
 		}
-		if dropped, period := f.raw.Func("fake_dropped").Call(), f.raw.Func("fake_period").Call(); dropped != 0 || period == 0 {
-			t.Errorf("%d records got no buffer, and the flush period is %d", dropped, period)
+		if dropped := f.raw.Func("fake_dropped").Call(); dropped != 0 {
+			t.Errorf("%d records got no buffer", dropped)
 		}
+		for deadline := time.Now().Add(time.Minute); f.Version() < safeToDisable && f.raw.Func("fake_holds_buffer").Call() != 0; time.Sleep(time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatal("nothing flushes")
+			}
+		}
+		f.raw.Func("fake_poll").Call()
 		session := f.session(t, SessionOptions{})
 		check(t, session.Flush())
-		if records, period := must(session.Records())(t), f.raw.Func("fake_period").Call(); len(records) != 0 || period != 0 {
-			t.Errorf("a session began with %d records, and the flush period %d", len(records), period)
+		if records := must(session.Records())(t); len(records) != 0 {
+			t.Errorf("a session began with %d records", len(records))
 		}
 		f.raw.Func("fake_poll").Call()
 		f.raw.Func("fake_free_buffer").Call() // aborts unless the buffer is an allocation of its own

@@ -42,21 +42,42 @@ func (d *device) repeat(threads int, step func(cuda.Stream)) (stop func()) {
 	return func() { stopped.Store(true); all.Wait() }
 }
 
+// loadModules loads, runs and unloads a module over and over, as lazy loading and JIT compilers do.
+func (d *device) loadModules(loads *atomic.Int64) (stop func()) {
+	return d.repeat(2, func(stream cuda.Stream) {
+		d.use(func() {
+			module := must(cuda.LoadPTX(cuda.SpinPTX))
+			check(stream.Launch(must(module.Function("spin")), cuda.Shape{}, 0), stream.Synchronize(), cuda.Call("cuModuleUnload", uintptr(module)))
+		})
+		loads.Add(1)
+	})
+}
+
+func TestTracingWhileModulesLoad(t *testing.T) {
+	withEitherGraphs(t, func(t *testing.T, graphs otelgpu.Option) {
+		s := startService(t, graphs)
+		var loads atomic.Int64
+		stop := s.loadModules(&loads)
+		for loads.Load() < 3000 {
+			check(s.gpu.Flush(t.Context()))
+			time.Sleep(time.Millisecond)
+		}
+		stop()
+		if s.finish(); s.total(semconv.MetricKernelCount) != int(loads.Load()) {
+			t.Errorf("%d kernels for %d loads", s.total(semconv.MetricKernelCount), loads.Load())
+		}
+	})
+}
+
 func TestSwitchingAndShutdownWhileModulesLoad(t *testing.T) {
 	withEitherGraphs(t, func(t *testing.T, graphs otelgpu.Option) {
-		if !must(cupti.Open()).Version().AtLeast(12, 4) {
-			t.Skip("this CUPTI deadlocks at any switch")
+		if !must(cupti.Open()).Version().AtLeast(12, 8) {
+			t.Skip("this CUPTI can deadlock at any switch")
 		}
 		options := []otelgpu.Option{graphs, otelgpu.WithMode(otelgpu.ModeSampled), otelgpu.WithSampledShare(1)}
 		s := startService(t, options...)
 		var loads atomic.Int64
-		stop := s.repeat(2, func(stream cuda.Stream) {
-			s.use(func() {
-				module := must(cuda.LoadPTX(cuda.SpinPTX))
-				check(stream.Launch(must(module.Function("spin")), cuda.Shape{}, 0), stream.Synchronize(), cuda.Call("cuModuleUnload", uintptr(module)))
-			})
-			loads.Add(1)
-		})
+		stop := s.loadModules(&loads)
 		stream, scopes := s.newStream(), 0
 		for range 8 {
 			for range 25 {
@@ -127,10 +148,10 @@ func TestMemoryStaysFlatAfterShutdown(t *testing.T) {
 			must(fmt.Sscan(string(must(os.ReadFile("/proc/self/statm"))), &size, &pages))
 			return pages * os.Getpagesize() >> 20
 		}
-		// A record that CUPTI cannot place leaks 90 bytes or more.
-		before := residentAfter(100)
-		after := residentAfter(300)
-		if t.Logf("%d MiB, and %d after 300,000 more launches", before, after); after-before > 12 {
+		// CUPTI leaks 90 bytes for a record that it cannot place, and 35 for a graph that is not flushed.
+		before := residentAfter(200)
+		after := residentAfter(600)
+		if t.Logf("%d MiB, and %d after 600,000 more launches", before, after); after-before > 12 {
 			t.Fail()
 		}
 	})

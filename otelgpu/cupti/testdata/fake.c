@@ -25,7 +25,7 @@ static uint64_t (*now)(void);
 static void (*_Atomic callback)(void *, uint32_t, uint32_t, void *);
 static uint8_t *buffer;
 static size_t size, used, dropped;
-static _Atomic uint32_t correlation, period, forced, deadlocks, whole_kinds, unhookings, holds; // the last, of the launch's hook
+static _Atomic uint32_t correlation, forced, deadlocks, whole_kinds, unhookings, holds; // the last, of the launch's hook
 static __thread uint64_t stack[16];
 static __thread int depth;
 
@@ -85,7 +85,11 @@ int fake_whole_kinds(void) { return (int)whole_kinds; }
 int fake_unhookings(void) { return (int)unhookings; }
 int fake_deadlocks(void) { return (int)deadlocks; }
 int fake_forced(void) { return (int)forced; }
-int fake_period(void) { return (int)period; }
+int fake_holds_buffer(void) {
+	pthread_mutex_lock(&lock);
+	bool held = buffer;
+	return pthread_mutex_unlock(&lock), held;
+}
 int fake_dropped(void) { return (int)dropped; }
 int fake_free_buffer(void) { return free(buffer), buffer = NULL, 0; } // as a next client would
 
@@ -209,8 +213,6 @@ int cuptiActivityFlushAll(uint32_t flags) {
 	deliver();
 	return pthread_mutex_unlock(&lock);
 }
-
-int cuptiActivityFlushPeriod(uint32_t milliseconds) { return (void)(period = milliseconds), 0; }
 
 int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *count) {
 	(void)context, (void)stream;
