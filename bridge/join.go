@@ -114,12 +114,12 @@ func (b *Bridge) join(r *activity.Record, last bool) bool {
 
 // outsideCapture reports whether r, which has no launch, is taken for work that was
 // launched with capture off. Graphs and peer copies cannot be switched off safely,
-// only their launches; nor can kernels in some versions of CUPTI.
+// only their launches; nor can any work in some versions of CUPTI.
 func (b *Bridge) outsideCapture(r *activity.Record) bool {
-	if r.Kind == activity.Kernel {
-		return b.timeline.offAt(r.Start)
+	if r.Kind == activity.Graph || r.Direction == activity.PeerToPeer {
+		return b.timeline.everOff
 	}
-	return (r.Kind == activity.Graph || r.Direction == activity.PeerToPeer) && b.timeline.everOff
+	return b.timeline.offAt(r.Start)
 }
 
 func (b *Bridge) unattributed(r *activity.Record, l *activity.Launch, reason string) {

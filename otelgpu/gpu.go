@@ -27,8 +27,8 @@ func openNVIDIA(c config) (activity.Capturer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if library, err := cupti.Open(); err == nil && c.mode != ModeAlways && !library.Version().AtLeast(12, 8) {
-		otel.Handle(errors.New("otelgpu: CUPTI before 12.8 can deadlock the program if capture is switched while a module loads; " +
+	if library, err := cupti.Open(); err == nil && c.mode != ModeAlways && !library.Version().AtLeast(12, 6) {
+		otel.Handle(errors.New("otelgpu: CUPTI before 12.6 can deadlock the program if capture is switched while a module loads; " +
 			"use mode always, or a later CUPTI"))
 	}
 	switch whole := capture.WholeGraphs(); {

@@ -53,14 +53,14 @@ static void ask_for_thread_buffers(void) {
 
 static bool start(bool after_loan, char *failure, size_t size) {
 	char cause[1024];
-	if (lent_before && otelgpu_cupti.version >= ABI_SAFE_DISABLE_VERSION) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+	if (lent_before && otelgpu_cupti.version >= ABI_SWITCHES_KINDS_VERSION) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 	if (!otelgpu_cupti.handle && !otelgpu_load(otelgpu_settings.cupti_path, cause, sizeof cause)) {
 		snprintf(failure, size, "CUPTI could not be loaded");
 		otelgpu_say("the GPU is not traced: %s; install CUPTI 12 or 13, or set OTELGPU_CUPTI_PATH to its libcupti.so", cause);
 		return false;
 	}
-	if (!after_loan && otelgpu_cupti.version < ABI_SAFE_SWITCH_VERSION && otelgpu_state.mode != MODE_ALWAYS)
-		otelgpu_say("CUPTI before 12.8 can deadlock the program if capture is switched while a module loads; use mode always, or a later CUPTI");
+	if (!after_loan && otelgpu_cupti.version < ABI_SWITCHES_APIS_VERSION && otelgpu_state.mode != MODE_ALWAYS)
+		otelgpu_say("CUPTI before 12.6 can deadlock the program if capture is switched while a module loads; use mode always, or a later CUPTI");
 	whole_graphs = !otelgpu_settings.graph_nodes && !after_loan; // graphs may exist by then
 	size_t held = 2 * otelgpu_settings.ring_size;
 	otelgpu_ring_set_version(otelgpu_records, OTELGPU_NVIDIA, otelgpu_cupti.version);

@@ -118,8 +118,12 @@ static void take(const uint8_t *record, size_t size) {
 	otelgpu_ring_lose(ring, kind, 1);
 }
 
+static bool is_work(uint32_t kind) {
+	return kind == ABI_ACTIVITY_KIND_CONCURRENT_KERNEL || kind == ABI_ACTIVITY_KIND_MEMCPY || kind == ABI_ACTIVITY_KIND_MEMSET;
+}
+
 // A record's size is the distance to the next, whatever its version.
-static void forward_all(uint8_t *buffer, size_t valid, bool with_kernels) {
+static void forward_all(uint8_t *buffer, size_t valid, bool with_work) {
 	uint8_t *record = NULL;
 	int result = otelgpu_cupti.next_record(buffer, valid, &record);
 	while (!result) {
@@ -127,7 +131,7 @@ static void forward_all(uint8_t *buffer, size_t valid, bool with_kernels) {
 		result = otelgpu_cupti.next_record(buffer, valid, &next);
 		size_t size = (size_t)((result ? buffer + valid : next) - record);
 		if (size > OTELGPU_MAX_DATA) size = OTELGPU_MAX_DATA;
-		if (with_kernels || number_at(record, size, 0) != ABI_ACTIVITY_KIND_CONCURRENT_KERNEL) take(record, size);
+		if (with_work || !is_work(number_at(record, size, 0))) take(record, size);
 		record = next;
 	}
 	// An incomplete record hides the rest of its buffer.
@@ -141,8 +145,8 @@ static void on_request(uint8_t **buffer, size_t *size, size_t *max_records) {
 	*max_records = 0;
 }
 
-// CUPTI gives a kernel its place in a buffer at its launch, so those of a muted loan
-// were all launched with capture off.
+// CUPTI gives work its place in a buffer at its launch, so that of a muted loan
+// was all launched with capture off.
 static void on_complete(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t valid) {
 	(void)context, (void)stream, (void)size;
 	enum otelgpu_loan loan = otelgpu_loan_end(buffer);
@@ -231,5 +235,5 @@ void otelgpu_buffers_close(void) {
 	while (device_count) free(devices[--device_count]);
 	pthread_mutex_unlock(&lock);
 	// CUPTI must not be flushed while its own exit handlers run, and the last to register runs first.
-	sweeping = otelgpu_loans_muted() && otelgpu_cupti.version < ABI_SAFE_DISABLE_VERSION && !atexit(stop_sweeping);
+	sweeping = otelgpu_loans_muted() && otelgpu_cupti.version < ABI_SWITCHES_KINDS_VERSION && !atexit(stop_sweeping);
 }

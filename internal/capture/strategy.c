@@ -19,9 +19,9 @@
 //   - Enabling copies or sets while kernels are off leaves threads that are launching
 //     just then with no kernel records. So kernels go on before those.
 //   - It may report a runtime call in place of the driver call within it.
-//   - Before 13.0 Update 1, disabling the last of kernels and whole graphs deadlocks with a
-//     thread that is loading a module. So there one of the two stays on, also after a
-//     session, and the kernels of a time with capture off are thrown away.
+//   - Before 13.0 Update 1, enabling or disabling a kind can deadlock with a thread that is
+//     loading a module. So there only the launches are switched. The kinds stay on, also
+//     after a session, and the work of a time with capture off is thrown away.
 
 #include <string.h>
 
@@ -47,8 +47,15 @@ static int api_kind(int domain) {
 
 static int first_error(int so_far, int next) { return so_far ? so_far : next; }
 
-static bool disabling_is_safe(void) { return otelgpu_cupti.version >= ABI_SAFE_DISABLE_VERSION; }
-static bool keeps_kernels(void) { return !disabling_is_safe() && !graphs_on; }
+static bool keeps_kinds(void) { return otelgpu_cupti.version < ABI_SWITCHES_KINDS_VERSION; }
+
+static int set_work(bool on) {
+	const int kinds[] = {ABI_ACTIVITY_KIND_EXTERNAL_CORRELATION, ABI_ACTIVITY_KIND_CONCURRENT_KERNEL, ABI_ACTIVITY_KIND_MEMCPY, ABI_ACTIVITY_KIND_MEMSET};
+	int result = 0;
+	for (size_t i = 0; i < COUNT(kinds); i++)
+		result = first_error(result, on ? otelgpu_cupti.enable(kinds[i]) : otelgpu_cupti.disable(kinds[COUNT(kinds) - 1 - i]));
+	return result;
+}
 
 // Going by name covers the Ex, cooperative, batched and per-thread-stream forms
 // of whichever version is loaded.
@@ -96,24 +103,20 @@ static int hook(bool early) {
 
 int otelgpu_strategy_begin(bool early, bool whole_graphs, bool memory) {
 	with_memory = memory;
+	otelgpu_loans_mute(keeps_kinds());
 	int result = otelgpu_cupti.enable_and_dump(ABI_ACTIVITY_KIND_DEVICE);
 	// This stays on while capture is off: a graph instantiated without it
 	// crashes in CUPTI when it is launched with it.
 	if (!result && whole_graphs) graphs_on = !(result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_GRAPH_TRACE));
-	otelgpu_loans_mute(keeps_kernels());
 	if (!result) result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_MEMCPY2);
 	if (!result && memory) result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_MEMORY2);
 	if (!result && !hooked) hooked = !(result = hook(early));
+	if (!result && keeps_kinds()) result = set_work(true);
 	if (result) otelgpu_strategy_end(early);
 	return result;
 }
 
 bool otelgpu_strategy_whole_graphs(void) { return graphs_on; }
-
-static int switch_kind(int kind, bool on) {
-	if (on) return otelgpu_cupti.enable(kind);
-	return kind == ABI_ACTIVITY_KIND_CONCURRENT_KERNEL && keeps_kernels() ? 0 : otelgpu_cupti.disable(kind);
-}
 
 // Launch records go on first and off last, so that work does not lack its launch.
 // Kernels are measured within that: beside whole graphs, the range profiler sees none
@@ -121,19 +124,18 @@ static int switch_kind(int kind, bool on) {
 int otelgpu_strategy_switch(bool on) {
 	bool measure = on && otelgpu_counters_usable();
 	if (!measure) otelgpu_counters_switch(false);
-	const int switched[] = {ABI_ACTIVITY_KIND_EXTERNAL_CORRELATION, ABI_ACTIVITY_KIND_CONCURRENT_KERNEL, ABI_ACTIVITY_KIND_MEMCPY, ABI_ACTIVITY_KIND_MEMSET};
 	if (on) otelgpu_loans_mute(false);
 	int result = on ? switch_launches(true) : 0;
-	for (size_t i = 0; i < COUNT(switched); i++) result = first_error(result, switch_kind(switched[on ? i : COUNT(switched) - 1 - i], on));
+	if (!keeps_kinds()) result = first_error(result, set_work(on));
 	if (measure) otelgpu_counters_switch(true);
 	if (on) return result;
 	result = first_error(result, switch_launches(false));
-	if (keeps_kernels()) otelgpu_loans_mute(true);
+	if (keeps_kinds()) otelgpu_loans_mute(true);
 	return result;
 }
 
-static void disable_kernels_and_graphs(void) {
-	if (keeps_kernels()) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+static void disable_kinds(void) {
+	if (keeps_kinds()) set_work(false);
 	if (graphs_on) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_GRAPH_TRACE);
 	graphs_on = false;
 }
@@ -141,14 +143,14 @@ static void disable_kernels_and_graphs(void) {
 void otelgpu_strategy_end(bool early) {
 	otelgpu_strategy_switch(false);
 	otelgpu_cupti.disable(ABI_ACTIVITY_KIND_DEVICE);
-	if (early || disabling_is_safe()) disable_kernels_and_graphs();
+	if (early || !keeps_kinds()) disable_kinds();
 	if (with_memory) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_MEMORY2);
 	otelgpu_loans_mute(true);
 }
 
 void otelgpu_strategy_unhook(void) {
 	hooked = false;
-	disable_kernels_and_graphs();
+	if (keeps_kinds()) disable_kinds();
 	for (size_t d = 0; d < COUNT(domains); d++) otelgpu_cupti.disable(api_kind(domains[d]));
 	otelgpu_cupti.disable(ABI_ACTIVITY_KIND_MEMCPY2);
 	otelgpu_loans_mute(false);

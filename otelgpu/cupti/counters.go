@@ -34,12 +34,21 @@ type kernelCounters struct {
 	launches aging.Map[CorrelationID, *measuredLaunch]
 	running  [maxMeasuredDevices]*measuredLaunch
 
+	passedOver       aging.Map[CorrelationID, sighting]
 	lastGraph        CorrelationID
 	unmeasured, lost uint64 // since the last read
 
 	complained map[string]bool
 	complaints []error
 }
+
+type sighting uint8
+
+const (
+	sawKernel sighting = 1 << iota
+	sawCall
+	sawBoth = sawKernel | sawCall
+)
 
 // A measuredLaunch waits for its end, and for a timed record or else its API call,
 // which CUPTI records after the work.
@@ -53,7 +62,7 @@ type measuredLaunch struct {
 
 func newKernelCounters(t *translator) *kernelCounters {
 	c := &kernelCounters{translator: t, complained: map[string]bool{}}
-	c.launches.Limit = 1 << 12
+	c.launches.Limit, c.passedOver.Limit = 1<<12, 1<<15
 	c.launches.Evict = func(l *measuredLaunch) {
 		if l.recorded && !l.done {
 			l.done = true
@@ -72,8 +81,8 @@ func (c *kernelCounters) take(b *activity.Batch, record Record) bool {
 	case *Kernel:
 		l, measured := c.launches.Get(r.Correlation)
 		if !measured {
-			if c.wanted && r.Graph == 0 {
-				c.unmeasured++
+			if r.Graph == 0 {
+				c.passOver(r.Correlation, sawKernel)
 			}
 		} else if !l.done && !timed(&l.kernel) {
 			l.kernel, l.recorded = *r, true
@@ -92,6 +101,19 @@ func (c *kernelCounters) take(b *activity.Batch, record Record) bool {
 	return false
 }
 
+// passOver counts an unmeasured kernel once both it and its call have come. Some versions
+// also record kernels while capture is off, and a call into a stream capture runs nothing.
+func (c *kernelCounters) passOver(id CorrelationID, saw sighting) {
+	if !c.wanted {
+		return
+	}
+	before, _ := c.passedOver.Get(id)
+	if before != sawBoth && before|saw == sawBoth {
+		c.unmeasured++
+	}
+	c.passedOver.Put(id, before|saw)
+}
+
 // A graph counts once, at its launch: its records also come while capture is off.
 func (c *kernelCounters) takeCall(b *activity.Batch, call *API) bool {
 	if c.wanted && strings.Contains(call.Name, "GraphLaunch") && call.Result == 0 && call.Correlation != c.lastGraph {
@@ -99,6 +121,9 @@ func (c *kernelCounters) takeCall(b *activity.Batch, call *API) bool {
 		c.unmeasured++
 	}
 	l, measured := c.launches.Get(call.Correlation)
+	if !measured && strings.Contains(call.Name, "Launch") {
+		c.passOver(call.Correlation, sawCall)
+	}
 	if measured && !l.called && strings.Contains(call.Name, "Launch") {
 		l.called, l.callTime = true, call.Start
 		c.translator.translate(b, call)

@@ -36,7 +36,8 @@ type SourceOptions struct {
 
 // A Source is the [activity.Capturer] for NVIDIA GPUs. It records device work
 // and the calls that launch it, and leaves the subscriber slot free unless it
-// has kernel counters.
+// has kernel counters. Some work that is launched while capture is off is recorded
+// too, without its launch: graphs, peer copies, and before CUPTI 13.0 Update 1 any kind.
 type Source struct {
 	buffers    *buffers
 	translator *translator

@@ -13,7 +13,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/internal/capture"
 )
 
-const safeToDisable = version13_0 + 1
+const switchesKinds = version13_0 + 1
 
 // inEachStrategy runs a test with a version for each way in which kinds are switched. Each
 // has a process of its own, since CUPTI is loaded once.
@@ -23,7 +23,7 @@ func inEachStrategy(t *testing.T, test func(*testing.T, fake)) {
 		test(t, f)
 		return
 	}
-	for _, version := range []Version{version12_6, version12_8, version13_0, safeToDisable} {
+	for _, version := range []Version{version12_6, version12_8, version13_0, switchesKinds} {
 		child := exec.Command(os.Args[0], "-test.v", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
 		child.Env = append(os.Environ(), "FAKE_CUPTI_VERSION="+strconv.Itoa(int(version)))
 		if output, err := child.CombinedOutput(); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
@@ -49,7 +49,7 @@ func TestSwitchingNeverRemovesCUPTIsHooks(t *testing.T) {
 				t.Errorf("captured %v, want grids 0 and 2", got)
 			}
 			check(t, s.Close())
-			if !errors.Is(s.SetCapture(true), ErrClosed) || f.enabled(KindMemcpy) {
+			if !errors.Is(s.SetCapture(true), ErrClosed) || f.enabled(KindKernel) && f.Version() >= switchesKinds {
 				t.Error("capture came on after Close")
 			}
 			enabled[i] = f.wholeKinds()
@@ -90,17 +90,18 @@ func TestWholeAPIKindsAreEnabledOnlyIfCUDAHasStartedOrBefore12_8(t *testing.T) {
 	}
 }
 
-func TestTheLastOfKernelsAndGraphsIsDisabledOnlyWhereThatIsSafe(t *testing.T) {
+func TestKindsAreSwitchedOnlyWhereThatCannotDeadlock(t *testing.T) {
 	for name, nodes := range map[string]bool{"nodes": true, "whole": false} {
 		t.Run(name, func(t *testing.T) {
 			inEachStrategy(t, func(t *testing.T, f fake) {
-				old := f.Version() < safeToDisable
+				old := f.Version() < switchesKinds
 				for round := range 2 {
 					s := newSource(t, SourceOptions{GraphNodes: nodes})
 					f.startCUDA()
 					if want := !nodes && (old || round == 0); f.enabled(KindGraph) != want || capture.WholeGraphs() != want {
 						t.Errorf("source %d: want whole graphs to be %v", round, want)
 					}
+					before := f.raw.Func("fake_work_switches").Call()
 					f.launch(kernelName, 1)
 					check(t, s.Flush(), s.SetCapture(true))
 					f.launch(kernelName, 2)
@@ -111,12 +112,10 @@ func TestTheLastOfKernelsAndGraphsIsDisabledOnlyWhereThatIsSafe(t *testing.T) {
 					}
 					check(t, s.Close())
 					f.launch(kernelName, 4)
-					if left := f.enabled(KindKernel) || f.enabled(KindGraph); left != old {
-						t.Errorf("after source %d, kernels or graphs are on: %v", round, left)
+					switches := f.raw.Func("fake_work_switches").Call() - before
+					if left := f.enabled(KindKernel) || f.enabled(KindGraph); left != old || (switches == 0) != old {
+						t.Errorf("source %d switched kinds %d times, and left kernels or graphs on: %v", round, switches, left)
 					}
-				}
-				if n := f.raw.Func("fake_deadlocks").Call(); n != 0 {
-					t.Errorf("%d switches could have deadlocked", n)
 				}
 			})
 		})
@@ -149,7 +148,7 @@ func TestWhatIsLeftOnGetsBuffersUntilTheNextClient(t *testing.T) {
 		if dropped := f.raw.Func("fake_dropped").Call(); dropped != 0 {
 			t.Errorf("%d records got no buffer", dropped)
 		}
-		for deadline := time.Now().Add(time.Minute); f.Version() < safeToDisable && f.raw.Func("fake_holds_buffer").Call() != 0; time.Sleep(time.Millisecond) {
+		for deadline := time.Now().Add(time.Minute); f.Version() < switchesKinds && f.raw.Func("fake_holds_buffer").Call() != 0; time.Sleep(time.Millisecond) {
 			if time.Now().After(deadline) {
 				t.Fatal("nothing flushes")
 			}

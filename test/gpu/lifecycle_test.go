@@ -41,7 +41,7 @@ func TestRegionsBoundCaptureAndTellTheDriver(t *testing.T) {
 			request(300)
 		}
 		check(subscriber.Close())
-		if o := s.finish(); o.records != 40 || s.total(semconv.MetricRecordsSeen) != 40 {
+		if o := s.finish(); o.records != 40 || s.total(semconv.MetricActivityCount) != 40 {
 			t.Errorf("%d records, want 40", o.records)
 		}
 		if want := []string{"cuProfilerStart", "cuProfilerStop", "cuProfilerStart", "cuProfilerStop"}; !slices.Equal(calls, want) {
@@ -97,7 +97,7 @@ func TestGraphsOutliveASession(t *testing.T) {
 		s.replay(stream, between, 1)
 		s.gpu = must(otelgpu.Start(t.Context()))
 		records := 10
-		if must(cupti.Open()).Version() < 130001 { // whole graphs stay on
+		if keepsKinds() { // whole graphs too
 			records = 2
 		}
 		s.scope(t.Context(), records, 2, 1, func(context.Context) {

@@ -26,7 +26,7 @@ func TestSampledModeAtTenPercentOfTraces(t *testing.T) {
 		})
 		o := s.finish()
 		skipped := s.total(semconv.MetricScopesSkipped)
-		if o.whole < 30 || o.empty != skipped || o.placed != o.records || s.total(semconv.MetricRecordsDropped) != 0 {
+		if o.whole < 30 || o.empty != skipped || o.placed != o.records || s.lost() != 0 {
 			t.Errorf("%d requests whole, %d empty, %d skipped, %d dropped", o.whole, o.empty, skipped, s.total(semconv.MetricRecordsDropped))
 		}
 		t.Logf("%d of 640 requests sampled, %d whole with %d kernels; coverage %.2f; %d records unattributed", o.whole+o.empty, o.whole, o.records,
@@ -63,7 +63,7 @@ func TestSampledModeAtTenPercentOfTheTime(t *testing.T) {
 		if skipped := s.total(semconv.MetricScopesSkipped); o.whole < requests || o.empty != skipped || on > 0.11*all || on < 0.08*all {
 			t.Errorf("%d requests whole, %d empty, %d skipped", o.whole, o.empty, skipped)
 		}
-		if lost := s.total(semconv.MetricRecordsDropped) - s.total(semconv.MetricRecordsDropped, semconv.Reason.String(semconv.ReasonOutsideCapture)); lost != 0 {
+		if lost := s.lost(); lost != 0 {
 			t.Errorf("%d records lost: %v", lost, s.Points(semconv.MetricRecordsDropped.Name))
 		}
 		t.Logf("%d requests whole and %d skipped; on for %.2f of %.2f s; %d records unattributed", o.whole, o.empty, on, all, s.total(semconv.MetricRecordsUnattributed))

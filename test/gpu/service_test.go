@@ -154,6 +154,11 @@ func (s *service) total(m *semconv.Metric, with ...attribute.KeyValue) int {
 	return int(s.Total(m.Name, with...))
 }
 
+// lost counts the dropped records of work that was launched with capture on.
+func (s *service) lost() int {
+	return s.total(semconv.MetricRecordsDropped) - s.total(semconv.MetricRecordsDropped, semconv.Reason.String(semconv.ReasonOutsideCapture))
+}
+
 // expectNoLoss checks that exactly this many records were seen, all with a scope.
 func (s *service) expectNoLoss(o outcome, records int) {
 	s.t.Helper()

@@ -19,6 +19,9 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
+// keepsKinds reports whether this CUPTI, being older than 13.0 Update 1, records work with capture off.
+func keepsKinds() bool { return must(cupti.Open()).Version() < 130001 }
+
 // withEitherGraphs runs body in a process with whole graphs, and in one with their nodes.
 func withEitherGraphs(t *testing.T, body func(*testing.T, otelgpu.Option)) {
 	for _, name := range []string{"whole", "nodes"} {
@@ -71,7 +74,7 @@ func TestTracingWhileModulesLoad(t *testing.T) {
 
 func TestSwitchingAndShutdownWhileModulesLoad(t *testing.T) {
 	withEitherGraphs(t, func(t *testing.T, graphs otelgpu.Option) {
-		if !must(cupti.Open()).Version().AtLeast(12, 8) {
+		if !must(cupti.Open()).Version().AtLeast(12, 6) {
 			t.Skip("this CUPTI can deadlock at any switch")
 		}
 		options := []otelgpu.Option{graphs, otelgpu.WithMode(otelgpu.ModeSampled), otelgpu.WithSampledShare(1)}
@@ -154,5 +157,39 @@ func TestMemoryStaysFlatAfterShutdown(t *testing.T) {
 		if t.Logf("%d MiB, and %d after 600,000 more launches", before, after); after-before > 12 {
 			t.Fail()
 		}
+	})
+}
+
+func TestWorkThatRunsAfterCaptureGoesOffIsKept(t *testing.T) {
+	withEitherGraphs(t, func(t *testing.T, graphs otelgpu.Option) {
+		const rounds, bytes = 3, 1 << 20
+		s := startService(t, graphs, otelgpu.WithMode(otelgpu.ModeSampled), otelgpu.WithSampledShare(1))
+		s.leavesWork = true
+		stream, other := s.newStream(), s.newStream()
+		graph := s.newGraph(stream, 1, 1)
+		var from, to cuda.Pointer
+		s.use(func() { from, to = must(cuda.Alloc(bytes)), must(cuda.Alloc(bytes)) })
+		launchEachKind := func(stream cuda.Stream, length time.Duration) {
+			s.use(func() {
+				s.spin(stream, 1, 1, 1, length)
+				check(stream.Set(from, 1, bytes), cuda.Call("cuMemcpyDtoDAsync_v2", uintptr(to), uintptr(from), bytes, uintptr(stream)))
+			})
+		}
+		for range rounds {
+			s.scope(t.Context(), 4, 1, 1, func(context.Context) {
+				launchEachKind(stream, 500*time.Millisecond)
+				s.use(func() { check(stream.Run(graph)) })
+			})
+			for range 1000 { // these fill the buffer that was open, and more
+				launchEachKind(other, 0)
+			}
+			s.run(stream, 0, 1, 1, 0)
+			s.run(other, 0, 1, 1, 0)
+			check(s.gpu.Flush(t.Context()))
+		}
+		if o := s.finish(); o.whole != rounds || s.lost() != 0 {
+			t.Errorf("%d of %d scopes are whole, and %d records were lost", o.whole, rounds, s.lost())
+		}
+		t.Logf("%d records seen, %d counted", s.total(semconv.MetricRecordsSeen), s.total(semconv.MetricActivityCount))
 	})
 }

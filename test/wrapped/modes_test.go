@@ -131,7 +131,7 @@ func TestAVersionThatCannotSwitchSafelyIsWarnedOf(t *testing.T) {
 	for _, run := range []struct {
 		version, mode string
 		warnings      int
-	}{{"24", "sampled", 1}, {"24", "always", 0}, {"26", "sampled", 0}} {
+	}{{"22", "sampled", 1}, {"22", "always", 0}, {"24", "sampled", 0}} {
 		j := newCollector(t, "FAKE_CUPTI_VERSION="+run.version).run("--mode", run.mode).do("init")
 		j.succeed()
 		equal(t, fmt.Sprint("warnings of ", run), strings.Count(j.stderr.String(), "can deadlock"), run.warnings)

@@ -25,7 +25,7 @@ static uint64_t (*now)(void);
 static void (*_Atomic callback)(void *, uint32_t, uint32_t, void *);
 static uint8_t *buffer;
 static size_t size, used, dropped;
-static _Atomic uint32_t correlation, forced, deadlocks, whole_kinds, unhookings, holds; // the last, of the launch's hook
+static _Atomic uint32_t correlation, forced, work_switches, whole_kinds, unhookings, holds; // the last, of the launch's hook
 static __thread uint64_t stack[16];
 static __thread int depth;
 
@@ -83,7 +83,7 @@ int fake_profiler(int on) { return callback ? callback(NULL, 1, START_ID + !on, 
 int fake_enabled(int kind) { return kinds[kind]; }
 int fake_whole_kinds(void) { return (int)whole_kinds; }
 int fake_unhookings(void) { return (int)unhookings; }
-int fake_deadlocks(void) { return (int)deadlocks; }
+int fake_work_switches(void) { return (int)work_switches; }
 int fake_forced(void) { return (int)forced; }
 int fake_holds_buffer(void) {
 	pthread_mutex_lock(&lock);
@@ -97,7 +97,7 @@ int fake_reset(uint32_t last_correlation) {
 	for (int kind = 0; kind < 64; kind++) kinds[kind] = false;
 	started = hooked = apis[1] = apis[2] = apis[3] = false;
 	correlation = last_correlation;
-	forced = deadlocks = whole_kinds = unhookings = holds = 0;
+	forced = work_switches = whole_kinds = unhookings = holds = 0;
 	violations = enablings = 0;
 	return 0;
 }
@@ -166,7 +166,11 @@ int cuptiGetCallbackName(int domain, uint32_t id, const char **name) {
 	return *name = domain == 1 ? driver_names[id] : runtime_names[id], 0;
 }
 
+// Old versions can deadlock there, beside a module's load.
+static void switched(int kind) { work_switches += started && (kind == MEMCPY || kind == KERNEL || kind == EXTERNAL || kind == GRAPH); }
+
 int cuptiActivityEnable(int kind) {
+	switched(kind);
 	if (kind == SERIAL && (kinds[KERNEL] || kinds[GRAPH])) return 14; // nor beside whole graphs
 	if (kind == DRIVER && !kinds[DRIVER]) {
 		hooked = started;
@@ -185,9 +189,7 @@ int cuptiActivityDisable(int kind) {
 	kinds[kind] = false;
 	bool work = kind == 1 || kind == 2 || kind == 22 || kind == KERNEL, work_left = kinds[1] || kinds[2] || kinds[22] || kinds[KERNEL];
 	unhookings += was && (kind == DRIVER || (work && !work_left));
-	uint32_t version;
-	cuptiGetVersion(&version);
-	deadlocks += was && started && version < 130001 && (kind == KERNEL || kind == GRAPH) && !kinds[KERNEL] && !kinds[GRAPH]; // beside a module's load
+	switched(kind);
 	return 0;
 }
 
