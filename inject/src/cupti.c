@@ -45,10 +45,11 @@ static void drain(void) {
 	count_dropped();
 }
 
-// Without them, one long kernel holds back the records of every thread. Old versions refuse.
+// Without them, one long kernel holds back the records of every thread. They are the default,
+// which a borrower may have changed. CUPTI 12 can crash when they are flushed.
 static void ask_for_thread_buffers(void) {
 	int (*set)(int, size_t *, void *) = dlsym(otelgpu_cupti.handle, "cuptiActivitySetAttribute");
-	if (set) set(ABI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, &(size_t){1}, &(uint8_t){1});
+	if (set && otelgpu_cupti.version >= ABI_THREAD_BUFFERS_VERSION) set(ABI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, &(size_t){1}, &(uint8_t){1});
 }
 
 static bool start(bool after_loan, char *failure, size_t size) {

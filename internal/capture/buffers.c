@@ -14,14 +14,11 @@
 #include "counters.h"
 #include "deadline.h"
 
-enum { DRAIN_LIMIT = 200, SWEEP_PATIENCE = 1000 }; // milliseconds
+enum { DRAIN_LIMIT = 200 }; // milliseconds
 
 static _Atomic size_t buffer_size, held_limit;
 static _Atomic int64_t clock_offset;
 static otelgpu_clock_fn *_Atomic custom_clock;
-
-static pthread_mutex_t sweep_lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic bool sweeping;
 
 // Buffer deliveries take this lock, and launching threads only if their kernel is measured.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -138,9 +135,10 @@ static void forward_all(uint8_t *buffer, size_t valid, bool with_work) {
 	if (result != ABI_ERROR_MAX_LIMIT_REACHED) otelgpu_ring_lose(ring, 0, 1);
 }
 
+// Old versions crash if they are refused.
 static void on_request(uint8_t **buffer, size_t *size, size_t *max_records) {
 	size_t want = buffer_size;
-	*buffer = otelgpu_loan_make(want, held_limit);
+	*buffer = otelgpu_loan_make(want, otelgpu_cupti.version < ABI_TAKES_REFUSAL_VERSION ? SIZE_MAX : held_limit);
 	*size = *buffer ? want : 0;
 	*max_records = 0;
 }
@@ -154,7 +152,7 @@ static void on_complete(void *context, uint32_t stream, uint8_t *buffer, size_t 
 	pthread_mutex_lock(&lock);
 	if (ring && valid) forward_all(buffer, valid, loan == OTELGPU_LOAN_WANTED);
 	pthread_mutex_unlock(&lock);
-	free(buffer);
+	otelgpu_loan_retire(buffer);
 }
 
 // CUPTI's own clock is the wall clock, whose steps would bend durations.
@@ -166,21 +164,7 @@ static uint64_t on_timestamp(void) {
 	return (uint64_t)(now.tv_sec * 1000000000 + now.tv_nsec + clock_offset);
 }
 
-bool otelgpu_buffers_sweep(void) {
-	pthread_mutex_lock(&sweep_lock);
-	bool again = sweeping;
-	if (again && otelgpu_loans_any()) otelgpu_cupti.flush(0);
-	pthread_mutex_unlock(&sweep_lock);
-	return again;
-}
-
-// In a forked child the lock may never be released.
-static void stop_sweeping(void) {
-	if (atomic_exchange(&sweeping, false) && otelgpu_lock_by(&sweep_lock, otelgpu_deadline_in(SWEEP_PATIENCE))) pthread_mutex_unlock(&sweep_lock);
-}
-
 int otelgpu_buffers_open(struct otelgpu_ring *into, size_t size, size_t limit, otelgpu_clock_fn *clock, int64_t offset) {
-	stop_sweeping();
 	if (otelgpu_loans_muted() && otelgpu_loans_any()) otelgpu_cupti.flush(0); // these are not the new reader's
 	buffer_size = size;
 	held_limit = limit;
@@ -224,7 +208,7 @@ bool otelgpu_buffers_restate(void) {
 	return done;
 }
 
-// CUPTI leaks a little for each record that gets no buffer, and for each graph that is never flushed.
+// CUPTI leaks a little for each record that gets no buffer, so the kinds that stay on get some.
 void otelgpu_buffers_close(void) {
 	if (!otelgpu_loans_muted()) held_limit = 0;
 	custom_clock = NULL;
@@ -234,6 +218,4 @@ void otelgpu_buffers_close(void) {
 	otelgpu_slots_clear(&slots);
 	while (device_count) free(devices[--device_count]);
 	pthread_mutex_unlock(&lock);
-	// CUPTI must not be flushed while its own exit handlers run, and the last to register runs first.
-	sweeping = otelgpu_loans_muted() && otelgpu_cupti.version < ABI_SWITCHES_KINDS_VERSION && !atexit(stop_sweeping);
 }

@@ -37,8 +37,6 @@ import (
 	"errors"
 	"math"
 	"sync"
-	"sync/atomic"
-	"time"
 	"unsafe"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
@@ -92,25 +90,7 @@ var clockOffset = sync.OnceValue(func() (offset int64) {
 func DrainBuffers() int32 { return int32(C.otelgpu_buffers_drain()) }
 
 // CloseBuffers returns once nothing writes to the ring any more.
-func CloseBuffers() {
-	C.otelgpu_buffers_close()
-	sweep()
-}
-
-const sweepPeriod = 200 * time.Millisecond
-
-var sweeper atomic.Pointer[time.Timer]
-
-// sweep goes on flushing for as long as CUPTI records with no reader. Its own
-// periodic flush does not free what it keeps for graphs.
-func sweep() {
-	if !C.otelgpu_buffers_sweep() {
-		return
-	}
-	if earlier := sweeper.Swap(time.AfterFunc(sweepPeriod, sweep)); earlier != nil {
-		earlier.Stop()
-	}
-}
+func CloseBuffers() { C.otelgpu_buffers_close() }
 
 // These compile only while Go and C agree.
 var (

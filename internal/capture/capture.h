@@ -98,9 +98,10 @@ void otelgpu_slots_clear(struct otelgpu_slots *);
 // Lends a buffer, or returns NULL if that would put more than limit bytes on loan.
 uint8_t *otelgpu_loan_make(size_t size, size_t limit);
 
-// Says what a buffer was, which is then the caller's to free unless it is foreign.
+// Says what a buffer was, which the caller must then retire unless it is foreign.
 enum otelgpu_loan { OTELGPU_LOAN_FOREIGN, OTELGPU_LOAN_MUTED, OTELGPU_LOAN_WANTED };
 enum otelgpu_loan otelgpu_loan_end(const uint8_t *buffer);
+void otelgpu_loan_retire(uint8_t *buffer);
 
 // Says that capture is off though CUPTI still records. A loan is muted for as long as
 // that has been so ever since it was made.
@@ -114,7 +115,8 @@ bool otelgpu_loans_wanted(void);
 // buffers.c
 
 // Takes CUPTI's activity buffers and copies their records into ring. CUPTI may
-// hold held_limit bytes of buffers; past that it drops records and counts them.
+// hold held_limit bytes of buffers; past that it drops records and counts them. Before
+// 12.9 there is no limit.
 // Timestamps come from clock, or else are CLOCK_MONOTONIC plus clock_offset.
 int otelgpu_buffers_open(struct otelgpu_ring *ring, size_t buffer_size, size_t held_limit,
                          otelgpu_clock_fn *clock, int64_t clock_offset);
@@ -129,9 +131,6 @@ bool otelgpu_buffers_restate(void);
 // Returns once nothing writes to the ring any more. While loans are muted, CUPTI goes on
 // getting buffers, whose records are thrown away.
 void otelgpu_buffers_close(void);
-
-// After close, flushes what CUPTI still records, and returns whether to call again in a while.
-bool otelgpu_buffers_sweep(void);
 
 // strategy.c
 

@@ -55,6 +55,18 @@ enum otelgpu_loan otelgpu_loan_end(const uint8_t *buffer) {
 	return was;
 }
 
+// CUPTI can hand a buffer back while it is still filling in a record, as 12.8 does with a
+// device's. So a buffer is freed only after some more have come back.
+void otelgpu_loan_retire(uint8_t *buffer) {
+	static uint8_t *retired[8];
+	static unsigned next;
+	pthread_mutex_lock(&lock);
+	uint8_t **slot = &retired[next++ % (sizeof retired / sizeof *retired)], *older = *slot;
+	*slot = buffer;
+	pthread_mutex_unlock(&lock);
+	free(older);
+}
+
 void otelgpu_loans_mute(bool muted) {
 	pthread_mutex_lock(&lock);
 	spell += spell % 2 != muted;

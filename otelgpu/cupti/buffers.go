@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// CUPTI keeps a buffer for each launching thread. At 64 KiB a launch costs
+	// CUPTI 13 keeps a buffer for each launching thread. At 64 KiB a launch costs
 	// about what it does at 1 MiB, and a tenth more at 8 KiB.
 	defaultBufferSize = 64 << 10
 	minBufferSize     = 1 << 10

@@ -16,6 +16,6 @@ func newForeignDecoder(r *ring.Ring) ring.Decoder {
 	return func(batch *activity.Batch) (bool, error) {
 		b.decoder.version, b.unknown = Version(r.Version()), 0
 		taken, err := b.read(recordsPerRead, func(record Record) { t.add(batch, record) })
-		return taken == recordsPerRead, errors.Join(cmp.Or(err, addLosses(batch, r, 0, b.unknown)), t.finish(batch, r))
+		return taken == recordsPerRead, errors.Join(cmp.Or(err, addLosses(batch, r, 0, b.unknown)), t.finish(batch, r, b.decoder.version))
 	}
 }

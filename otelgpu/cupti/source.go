@@ -60,9 +60,6 @@ func NewSource(options SourceOptions) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The default from CUPTI 13 on. Without it one long kernel holds back the
-	// records of every thread. It fails in old versions, and after a first source.
-	_ = l.SetAttribute(AttributePerThreadBuffers, 1)
 	b, err := l.openBuffers(SessionOptions{RingSize: options.RingSize})
 	if err != nil {
 		return nil, explain(l, err)
@@ -136,7 +133,7 @@ func (s *Source) Read(batch *activity.Batch) error {
 		// A stretch of records may hold nothing of use, such as polling calls.
 		taken, err := s.buffers.read(recordsPerRead, func(r Record) { s.translator.add(batch, r) })
 		if err != nil || taken < recordsPerRead || batch.Len() > 0 {
-			return errors.Join(err, s.addLosses(batch), s.translator.finish(batch, s.buffers.ring))
+			return errors.Join(err, s.addLosses(batch), s.translator.finish(batch, s.buffers.ring, s.buffers.decoder.version))
 		}
 	}
 }

@@ -118,6 +118,26 @@ func TestCorrelationIDsKeepCountingPastTheirWrap(t *testing.T) {
 	}
 }
 
+func TestTheLeakOfWholeGraphsIsToldOnceItMatters(t *testing.T) {
+	for version, want := range map[Version][]int{version12_2: nil, version12_4: {2}, version12_9 + 1: {2}, version13_0: nil} {
+		translator := newTranslator()
+		var told []int
+		for read := 1; read <= 4; read++ {
+			var b activity.Batch
+			for range leakyGraphs / 2 {
+				translator.add(&b, &Graph{})
+				b.Reset()
+			}
+			if translator.finish(&b, nil, version) != nil {
+				told = append(told, read)
+			}
+		}
+		if !slices.Equal(told, want) {
+			t.Errorf("CUPTI %v: told at reads %v, want %v", version, told, want)
+		}
+	}
+}
+
 func TestTranslation(t *testing.T) {
 	s := NewTestSource()
 	s.Feed(

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/capture"
@@ -23,7 +22,7 @@ func inEachStrategy(t *testing.T, test func(*testing.T, fake)) {
 		test(t, f)
 		return
 	}
-	for _, version := range []Version{version12_6, version12_8, version13_0, switchesKinds} {
+	for _, version := range []Version{version12_6, version12_8, version12_9, version13_0, switchesKinds} {
 		child := exec.Command(os.Args[0], "-test.v", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
 		child.Env = append(os.Environ(), "FAKE_CUPTI_VERSION="+strconv.Itoa(int(version)))
 		if output, err := child.CombinedOutput(); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
@@ -148,12 +147,6 @@ func TestWhatIsLeftOnGetsBuffersUntilTheNextClient(t *testing.T) {
 		if dropped := f.raw.Func("fake_dropped").Call(); dropped != 0 {
 			t.Errorf("%d records got no buffer", dropped)
 		}
-		for deadline := time.Now().Add(time.Minute); f.Version() < switchesKinds && f.raw.Func("fake_holds_buffer").Call() != 0; time.Sleep(time.Millisecond) {
-			if time.Now().After(deadline) {
-				t.Fatal("nothing flushes")
-			}
-		}
-		f.raw.Func("fake_poll").Call()
 		session := f.session(t, SessionOptions{})
 		check(t, session.Flush())
 		if records := must(session.Records())(t); len(records) != 0 {
@@ -161,5 +154,25 @@ func TestWhatIsLeftOnGetsBuffersUntilTheNextClient(t *testing.T) {
 		}
 		f.raw.Func("fake_poll").Call()
 		f.raw.Func("fake_free_buffer").Call() // aborts unless the buffer is an allocation of its own
+	})
+}
+
+func TestABufferOutlivesItsDelivery(t *testing.T) {
+	f := newFake(t)
+	newSource(t, SourceOptions{})
+	for range 20 {
+		if f.raw.Func("fake_poll").Call(); f.raw.Func("fake_write_late").Call() == 0 {
+			t.Fatal("a buffer was freed at once")
+		}
+	}
+}
+
+func TestOnlyAVersionThatSurvivesItIsRefusedABuffer(t *testing.T) {
+	inEachStrategy(t, func(t *testing.T, f fake) {
+		check(t, f.session(t, SessionOptions{}).Close())
+		f.raw.Func("fake_poll").Call()
+		if refused := f.raw.Func("fake_dropped").Call() != 0; refused != f.Version().AtLeast(12, 9) {
+			t.Errorf("refused: %v", refused)
+		}
 	})
 }

@@ -1,6 +1,8 @@
 package cupti
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
@@ -18,6 +20,9 @@ type translator struct {
 	last    ExternalCorrelation
 	waiting aging.Map[CorrelationID, uint64]
 	call    callKind // of the last call, as the next is most often the same
+
+	graphs     uint64 // traced whole
+	toldOfLeak bool
 
 	counters *kernelCounters // nil until the first report
 }
@@ -51,12 +56,25 @@ func (t *translator) add(b *activity.Batch, record Record) {
 	}
 }
 
-// finish ends a read of r, and returns what went wrong with exact counters.
-func (t *translator) finish(b *activity.Batch, r *ring.Ring) error {
+// finish ends a read of r, and returns what the user should know of exact counters and of leaks.
+func (t *translator) finish(b *activity.Batch, r *ring.Ring, version Version) error {
+	leak := t.leak(version)
 	if t.counters == nil {
+		return leak
+	}
+	return errors.Join(leak, t.counters.finish(b, r.TakeLost(int(kindReport)) > 0))
+}
+
+// leakyGraphs is how many whole graphs make CUPTI's leak worth a message.
+const leakyGraphs = 250_000
+
+func (t *translator) leak(version Version) error {
+	if t.toldOfLeak || t.graphs < leakyGraphs || version < version12_4 || version >= version13_0 {
 		return nil
 	}
-	return t.counters.finish(b, r.TakeLost(int(kindReport)) > 0)
+	t.toldOfLeak = true
+	return fmt.Errorf("CUPTI %v leaks about 130 bytes of the program's memory for each graph launch that it traces whole, and there have been %d; "+
+		"set OTELGPU_GRAPH_NODES=true, or use CUPTI 13", version, t.graphs)
 }
 
 func (t *translator) translate(b *activity.Batch, record Record) {
@@ -82,6 +100,7 @@ func (t *translator) translate(b *activity.Batch, record Record) {
 		t.addWork(b, activity.Memset, &r.Work, r.Bytes)
 	case *Graph:
 		t.addWork(b, activity.Graph, &r.Work, 0)
+		t.graphs++
 	case *Memory:
 		if r.Memory == MemoryDevice || r.Memory == MemoryArray || r.Memory == MemoryDeviceStatic {
 			b.Allocations = append(b.Allocations, activity.Allocation{

@@ -101,6 +101,9 @@ func TestCUPTIDroppedAndUnknownRecords(t *testing.T) {
 	isolated(t, func() {
 		const kindJIT, launches = 52, 340_000 // more than the 64 MiB that CUPTI may hold
 		library := must(cupti.Open())
+		if !library.Version().AtLeast(12, 9) {
+			t.Skip("this CUPTI is never refused a buffer")
+		}
 		session := must(library.StartSession(cupti.SessionOptions{RingSize: 1 << 20}))
 		check(session.Enable(cupti.KindKernel, kindJIT))
 		d := openDevice()

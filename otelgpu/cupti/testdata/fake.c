@@ -85,12 +85,20 @@ int fake_whole_kinds(void) { return (int)whole_kinds; }
 int fake_unhookings(void) { return (int)unhookings; }
 int fake_work_switches(void) { return (int)work_switches; }
 int fake_forced(void) { return (int)forced; }
-int fake_holds_buffer(void) {
-	pthread_mutex_lock(&lock);
-	bool held = buffer;
-	return pthread_mutex_unlock(&lock), held;
-}
 int fake_dropped(void) { return (int)dropped; }
+
+int fake_write_late(void) { // into a buffer that was just delivered; says whether it was still whole
+	uint8_t *late = buffer;
+	if (!late) return 0;
+	uint64_t before[2];
+	memcpy(before, late, sizeof before);
+	deliver();
+	void *reuse = malloc(size);
+	bool whole = reuse != late && !memcmp(before, late, sizeof before);
+	if (whole) memset(late, 0xff, sizeof before);
+	return free(reuse), whole;
+}
+
 int fake_free_buffer(void) { return free(buffer), buffer = NULL, 0; } // as a next client would
 
 int fake_reset(uint32_t last_correlation) {

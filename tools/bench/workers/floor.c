@@ -2,7 +2,6 @@
 // and only counts the records. It is linked with otelgpu's own loader.c and strategy.c,
 // so the kinds and the masks cannot drift apart. The clock and thread ids stay CUPTI's.
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -71,8 +70,6 @@ int InitializeInjection(void) {
 	char cause[1024];
 	const char *path = getenv("OTELGPU_CUPTI_PATH");
 	if (!otelgpu_load(path ? path : "", cause, sizeof cause)) fprintf(stderr, "floor: %s\n", cause), _exit(1);
-	int (*set)(int, size_t *, void *) = dlsym(otelgpu_cupti.handle, "cuptiActivitySetAttribute");
-	if (set) set(ABI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, &(size_t){1}, &(uint8_t){1});
 	int result = otelgpu_cupti.register_buffers(on_request, on_complete);
 	if (!result) result = otelgpu_strategy_begin(true, true, true);
 	if (!result) result = otelgpu_strategy_switch(true);
