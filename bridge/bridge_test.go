@@ -273,16 +273,19 @@ func TestCoverageAndPartialScopes(t *testing.T) {
 
 func TestAKernelWithNoLaunchIsLeftOutOnlyIfItStartedWithCaptureOff(t *testing.T) {
 	r := newRig(t, Config{})
-	batch := &activity.Batch{Time: t0 + 100*ms, Switches: []activity.Switch{{Time: t0}, {Time: t0 + 10*ms, On: true}, {Time: t0 + 35*ms}}}
+	batch := &activity.Batch{Time: t0 + 100*ms, Switches: []activity.Switch{{Time: t0 + 10*ms, On: true}, {Time: t0 + 35*ms}}}
 	r.kernel(batch, r.scope(batch, sampled(1, 1), ""), "launched in time", 34*ms, 40*ms, 41*ms)
+	repeated := batch.Records[0]
+	repeated.Start, repeated.End = t0+42*ms, t0+43*ms
+	batch.Records = append(batch.Records, repeated, activity.Record{Kind: activity.Kernel, Start: t0 + 44*ms, End: t0 + 45*ms})
 	for i, start := range []int64{-5, 5, 10, 34, 35, 50} {
 		batch.Records = append(batch.Records, activity.Record{Kind: activity.Kernel, Correlation: uint64(100 + i), Start: t0 + start*ms, End: t0 + start*ms + 1})
 	}
 	r.Process(batch)
 	r.Close()
 	outside, orphans := r.because(semconv.MetricRecordsDropped, semconv.ReasonOutsideCapture), r.because(semconv.MetricRecordsUnattributed, semconv.ReasonNoLaunch)
-	if counted := r.total(semconv.MetricKernelCount); outside != 4 || orphans != 2 || counted != 3 {
-		t.Errorf("%v kernels outside capture, %v with no launch and %v counted; want 4, 2 and 3", outside, orphans, counted)
+	if counted := r.total(semconv.MetricKernelCount); outside != 4 || orphans != 4 || counted != 5 {
+		t.Errorf("%v kernels outside capture, %v with no launch and %v counted; want 4, 4 and 5", outside, orphans, counted)
 	}
 }
 

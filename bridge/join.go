@@ -86,7 +86,7 @@ func (b *Bridge) join(r *activity.Record, last bool) bool {
 	// A tracer that missed a launch may repeat the thread's previous id, which
 	// can be another request's.
 	if l == nil || l.reused || l.worked != 0 && !l.Many {
-		if b.outsideCapture(r) {
+		if b.outsideCapture(r, l) {
 			b.meter.count(semconv.MetricRecordsDropped, semconv.ReasonOutsideCapture, 1)
 		} else {
 			b.unattributed(r, nil, semconv.ReasonNoLaunch)
@@ -112,14 +112,14 @@ func (b *Bridge) join(r *activity.Record, last bool) bool {
 	return true
 }
 
-// outsideCapture reports whether r, which has no launch, is taken for work that was
-// launched with capture off. Graphs and peer copies cannot be switched off safely,
-// only their launches; nor can any work in some versions of CUPTI.
-func (b *Bridge) outsideCapture(r *activity.Record) bool {
+// outsideCapture reports whether r is taken for work that was launched with capture
+// off. l is nil, or a launch that is not r's own. Graphs and peer copies cannot be
+// switched off safely, only their launches; nor can any work in some versions of CUPTI.
+func (b *Bridge) outsideCapture(r *activity.Record, l *launch) bool {
 	if r.Kind == activity.Graph || r.Direction == activity.PeerToPeer {
 		return b.timeline.everOff
 	}
-	return b.timeline.offAt(r.Start)
+	return l == nil && r.Correlation != 0 && b.timeline.offAt(r.Start)
 }
 
 func (b *Bridge) unattributed(r *activity.Record, l *activity.Launch, reason string) {

@@ -61,12 +61,12 @@ func (t *timeline) offset(at int64) int64 {
 	return 0
 }
 
-// offAt reports whether capture was off at a moment. Before the switches that are
-// kept, it takes that to be so if it ever was.
+// offAt reports whether capture was off at a moment. It takes that to be so before
+// capture first came on, and for a time whose switches may have been forgotten.
 func (t *timeline) offAt(at int64) bool {
 	next := sort.Search(len(t.switches), func(i int) bool { return t.switches[i].Time > at })
 	if next == 0 {
-		return t.everOff
+		return len(t.switches) >= history || len(t.switches) > 0 && t.switches[0].On
 	}
 	return !t.switches[next-1].On
 }

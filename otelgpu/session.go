@@ -82,8 +82,8 @@ func (s *Session) inert() bool { return s == nil || s.tracker == nil }
 
 // Flush hands the providers the spans and metrics of the GPU work that has
 // finished. It does not wait for the GPU, and does not flush the providers.
-// Finished work that a thread launched after work that still runs comes later,
-// and so may the joules of the last second.
+// Finished work that a thread (with CUPTI 12, any thread) launched after work that
+// still runs comes later, and so may the joules of the last second.
 func (s *Session) Flush(ctx context.Context) error {
 	if s.inert() {
 		return nil
@@ -92,9 +92,9 @@ func (s *Session) Flush(ctx context.Context) error {
 }
 
 // Shutdown stops tracing and hands the providers what is left; call it before
-// theirs. Work that is still running on the GPU is counted as dropped. It waits
-// for 1 s even if ctx has ended, and for at most 20 s if ctx has no deadline.
-// Calling it again is harmless.
+// theirs. Work that still runs on the GPU is counted as dropped; on NVIDIA's it first
+// gets 200 ms. It waits for 1 s even if ctx has ended, and for at most 20 s if ctx has
+// no deadline. Calling it again is harmless.
 func (s *Session) Shutdown(ctx context.Context) error {
 	if s.inert() {
 		return nil

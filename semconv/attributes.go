@@ -198,7 +198,7 @@ const (
 	ReasonRingFull       = "ring_full"       // The reader fell behind. Raise the ring size.
 	ReasonVendor         = "vendor"          // The vendor's tracer dropped it. This count includes launch records, of which a kernel has up to two.
 	ReasonUnknownKind    = "unknown_kind"    // Another user of the vendor's tracer enabled a kind that is not decoded.
-	ReasonOutsideCapture = "outside_capture" // Work that CUPTI records regardless, such as a graph or a peer copy, was launched while capture was off. Expected in `sampled` and `region` mode.
+	ReasonOutsideCapture = "outside_capture" // A graph or a peer copy was launched while capture was off, or other work with no launch started then. Expected in `sampled` and `region` mode.
 	ReasonReaderRestart  = "reader_restart"  // It was unread when the reader died. Also a reason of `otelgpu.capture.interruptions`.
 )
 

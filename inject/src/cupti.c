@@ -95,8 +95,9 @@ static void step_aside(bool for_kernels) {
 	drain();
 	otelgpu_buffers_close();
 	// Kineto enables copies before kernels, which harms threads unless kernels are on. But
-	// the first time it also subscribes, which crashes them if anything is on.
-	if (for_kernels && has_subscribed) otelgpu_cupti.enable(ABI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+	// the first time it also subscribes, which crashes them if anything is on. And a version
+	// that must be given buffers would put Kineto's first kernels into ours.
+	if (for_kernels && has_subscribed && otelgpu_cupti.version >= ABI_TAKES_REFUSAL_VERSION) otelgpu_cupti.enable(ABI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 	has_subscribed = has_subscribed || for_kernels;
 	otelgpu_lock();
 	otelgpu_count(COUNT_LENT);

@@ -166,6 +166,7 @@ static uint64_t on_timestamp(void) {
 
 int otelgpu_buffers_open(struct otelgpu_ring *into, size_t size, size_t limit, otelgpu_clock_fn *clock, int64_t offset) {
 	if (otelgpu_loans_muted() && otelgpu_loans_any()) otelgpu_cupti.flush(0); // these are not the new reader's
+	otelgpu_loans_give_up();
 	buffer_size = size;
 	held_limit = limit;
 	custom_clock = clock;
@@ -218,4 +219,5 @@ void otelgpu_buffers_close(void) {
 	otelgpu_slots_clear(&slots);
 	while (device_count) free(devices[--device_count]);
 	pthread_mutex_unlock(&lock);
+	otelgpu_loans_free_retired();
 }

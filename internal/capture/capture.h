@@ -102,13 +102,18 @@ uint8_t *otelgpu_loan_make(size_t size, size_t limit);
 enum otelgpu_loan { OTELGPU_LOAN_FOREIGN, OTELGPU_LOAN_MUTED, OTELGPU_LOAN_WANTED };
 enum otelgpu_loan otelgpu_loan_end(const uint8_t *buffer);
 void otelgpu_loan_retire(uint8_t *buffer);
+void otelgpu_loans_free_retired(void);
+
+// Stops waiting for the present loans, which another client may have been handed.
+// Those that do come back are read as usual.
+void otelgpu_loans_give_up(void);
 
 // Says that capture is off though CUPTI still records. A loan is muted for as long as
 // that has been so ever since it was made.
 void otelgpu_loans_mute(bool muted);
 bool otelgpu_loans_muted(void);
 
-// Whether CUPTI holds any buffer, and any that is not muted.
+// Whether any loan is waited for, and any that is not muted.
 bool otelgpu_loans_any(void);
 bool otelgpu_loans_wanted(void);
 

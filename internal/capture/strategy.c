@@ -20,8 +20,8 @@
 //     just then with no kernel records. So kernels go on before those.
 //   - It may report a runtime call in place of the driver call within it.
 //   - Before 13.0 Update 1, enabling or disabling a kind can deadlock with a thread that is
-//     loading a module. So there only the launches are switched. The kinds stay on, also
-//     after a session, and the work of a time with capture off is thrown away.
+//     loading a module. So there only the launches are switched. The kinds stay on, and but for
+//     that of devices also after a session. The work of a time with capture off is thrown away.
 
 #include <string.h>
 
@@ -33,7 +33,7 @@
 static const int domains[] = {ABI_CB_DOMAIN_DRIVER_API, ABI_CB_DOMAIN_RUNTIME_API};
 
 static bool launches[COUNT(domains)][ABI_MAX_API_ID]; // by callback id
-static bool graphs_on, with_memory, hooked, launches_on;
+static bool graphs_on, memory_on, hooked, launches_on;
 
 typedef int enable_api_fn(uint32_t id, uint8_t on);
 
@@ -102,14 +102,13 @@ static int hook(bool early) {
 }
 
 int otelgpu_strategy_begin(bool early, bool whole_graphs, bool memory) {
-	with_memory = memory;
 	otelgpu_loans_mute(keeps_kinds());
 	int result = otelgpu_cupti.enable_and_dump(ABI_ACTIVITY_KIND_DEVICE);
 	// This stays on while capture is off: a graph instantiated without it
 	// crashes in CUPTI when it is launched with it.
 	if (!result && whole_graphs) graphs_on = !(result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_GRAPH_TRACE));
 	if (!result) result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_MEMCPY2);
-	if (!result && memory) result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_MEMORY2);
+	if (!result && memory) memory_on = !(result = otelgpu_cupti.enable(ABI_ACTIVITY_KIND_MEMORY2));
 	if (!result && !hooked) hooked = !(result = hook(early));
 	if (!result && keeps_kinds()) result = set_work(true);
 	if (result) otelgpu_strategy_end(early);
@@ -137,14 +136,14 @@ int otelgpu_strategy_switch(bool on) {
 static void disable_kinds(void) {
 	if (keeps_kinds()) set_work(false);
 	if (graphs_on) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_GRAPH_TRACE);
-	graphs_on = false;
+	if (memory_on) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_MEMORY2);
+	graphs_on = memory_on = false;
 }
 
 void otelgpu_strategy_end(bool early) {
 	otelgpu_strategy_switch(false);
 	otelgpu_cupti.disable(ABI_ACTIVITY_KIND_DEVICE);
 	if (early || !keeps_kinds()) disable_kinds();
-	if (with_memory) otelgpu_cupti.disable(ABI_ACTIVITY_KIND_MEMORY2);
 	otelgpu_loans_mute(true);
 }
 

@@ -8,7 +8,8 @@ import (
 )
 
 // addLosses counts the work that was lost. A lost launch shows as work that is
-// unattributed; other losses have no count, and give an error.
+// unattributed, unless that started with capture off; other losses have no count,
+// and give an error.
 func addLosses(batch *activity.Batch, r *ring.Ring, dropped, unknown uint64) error {
 	var full, skipped uint64
 	for _, kind := range []Kind{KindKernel, KindSerialKernel, KindMemcpy, KindPeerMemcpy, KindMemset, KindGraph} {

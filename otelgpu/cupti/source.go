@@ -17,7 +17,7 @@ type SourceOptions struct {
 	// GraphNodes reports each node of a graph in place of one record a launch. It is
 	// implied if CUDA has started: CUPTI crashes when it traces, as a whole, a graph
 	// that was instantiated earlier. Before CUPTI 13.0 Update 1, once CUDA has run under
-	// a source with whole graphs, later sources have whole graphs too.
+	// a source with whole graphs, later sources have whole graphs too; and so with Memory.
 	GraphNodes bool
 
 	// Memory reports allocations, also while capture is off.
@@ -59,6 +59,11 @@ func NewSource(options SourceOptions) (*Source, error) {
 	l, err := Open()
 	if err != nil {
 		return nil, err
+	}
+	if l.Version() >= version13_0 { // CUPTI 12 can crash when these are flushed
+		// The default, which an earlier client may have changed. Without it one long kernel
+		// holds back the records of every thread. It fails after a first source.
+		_ = l.SetAttribute(AttributePerThreadBuffers, 1)
 	}
 	b, err := l.openBuffers(SessionOptions{RingSize: options.RingSize})
 	if err != nil {

@@ -95,7 +95,7 @@ func TestKindsAreSwitchedOnlyWhereThatCannotDeadlock(t *testing.T) {
 			inEachStrategy(t, func(t *testing.T, f fake) {
 				old := f.Version() < switchesKinds
 				for round := range 2 {
-					s := newSource(t, SourceOptions{GraphNodes: nodes})
+					s := newSource(t, SourceOptions{GraphNodes: nodes, Memory: true})
 					f.startCUDA()
 					if want := !nodes && (old || round == 0); f.enabled(KindGraph) != want || capture.WholeGraphs() != want {
 						t.Errorf("source %d: want whole graphs to be %v", round, want)
@@ -152,8 +152,38 @@ func TestWhatIsLeftOnGetsBuffersUntilTheNextClient(t *testing.T) {
 		if records := must(session.Records())(t); len(records) != 0 {
 			t.Errorf("a session began with %d records", len(records))
 		}
-		f.raw.Func("fake_poll").Call()
-		f.raw.Func("fake_free_buffer").Call() // aborts unless the buffer is an allocation of its own
+	})
+}
+
+func TestStopForcesAFlushOnlyForWorkOfItsOwnThatStillRuns(t *testing.T) {
+	inEachStrategy(t, func(t *testing.T, f fake) {
+		forcedByStop := func(work func(*Source)) (int32, map[uint32][]uint64) {
+			before, s := f.raw.Func("fake_forced").Call(), newSource(t, SourceOptions{GraphNodes: true})
+			f.startCUDA()
+			work(s)
+			check(t, s.Stop())
+			f.raw.Func("fake_keep_running").Call(0)
+			got := scopes(t, s)
+			check(t, s.Close())
+			return f.raw.Func("fake_forced").Call() - before, got
+		}
+		launch := func(s *Source) {
+			check(t, s.SetCapture(true))
+			f.launch(kernelName, 1)
+		}
+		if n, got := forcedByStop(func(s *Source) { launch(s); f.raw.Func("fake_keep_running").Call(1) }); n != 1 || len(got[1]) != 1 {
+			t.Errorf("%d forced flushes for running work, which gave %v", n, got)
+		}
+		if n, _ := forcedByStop(func(*Source) { f.raw.Func("fake_keep_running").Call(1); f.launch(kernelName, 1) }); n != 0 {
+			t.Error("a flush was forced for work from a time with capture off")
+		}
+		for range 3 { // malloc is likely to give that address again
+			f.raw.Func("fake_poll").Call()
+			f.raw.Func("fake_free_buffer").Call()
+			if n, got := forcedByStop(launch); n != 0 || len(got[1]) != 1 {
+				t.Errorf("after another client took a buffer, %d flushes were forced, and the source gave %v", n, got)
+			}
+		}
 	})
 }
 

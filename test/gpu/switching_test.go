@@ -89,7 +89,7 @@ func TestSwitchingAndShutdownWhileModulesLoad(t *testing.T) {
 				scopes++
 				time.Sleep(time.Millisecond)
 			}
-			check(s.gpu.Shutdown(t.Context()))
+			check(s.gpu.Shutdown(t.Context()), must(otelgpu.Start(t.Context(), graphs)).Shutdown(t.Context())) // the second is in mode always
 			s.gpu = must(otelgpu.Start(t.Context(), options...))
 		}
 		stop()

@@ -29,6 +29,7 @@ func prepare() {
 	}
 	environment = append(environment, "CC="+strings.Join(cc, " "), "FAKE_CUPTI="+fake, "TSAN_OPTIONS=die_after_fork=0 atexit_sleep_ms=0")
 	environment = append(environment, "CUDA_VISIBLE_DEVICES=") // the command would find a real GPU
+	environment = append(environment, "FAKE_CUPTI_VERSION=130001")
 	cc = slices.Clip(append(cc, "-Wall", "-Wextra", "-Werror", "-pthread"))
 	compiler = cc
 	build(append(cc, "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", fake, "../../otelgpu/cupti/testdata/fake.c")...)

@@ -54,6 +54,15 @@ func TestKernelsInRegionsGetExactCounters(t *testing.T) {
 	}
 }
 
+func TestKernelsOutsideRegionsDoNotCountAsNotProfiled(t *testing.T) {
+	inEachStrategy(t, func(t *testing.T, version ...string) {
+		c := newCollector(t, version...)
+		c.runCounted().do("init", "request 7 1", "launch 1 9", "region 1", "launch 2 1", "region 0", "launch 1 9").succeed()
+		c.expect(paths{"7/1": 2})
+		c.expectCounted(map[int64]bool{1: true}, 0)
+	})
+}
+
 func TestThreadsGetTheirOwnKernelsCounters(t *testing.T) {
 	t.Parallel()
 	c := newCollector(t)

@@ -11,18 +11,29 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
-func TestRegionsBoundCapture(t *testing.T) {
+// inEachStrategy runs a test with the usual CUPTI and, without a GPU, with one whose kinds stay on.
+func inEachStrategy(t *testing.T, test func(t *testing.T, env ...string)) {
 	t.Parallel()
-	c := newCollector(t)
+	t.Run("usual", func(t *testing.T) { test(t) })
+	if !onGPU {
+		t.Run("12.8", func(t *testing.T) { test(t, "FAKE_CUPTI_VERSION=26") })
+	}
+}
+
+func TestRegionsBoundCapture(t *testing.T) { inEachStrategy(t, regionsBoundCapture) }
+
+func regionsBoundCapture(t *testing.T, version ...string) {
+	c := newCollector(t, version...)
 	c.run("--mode=region").do("init", "request 7 1", "launch 1 1", "profiler 1", "launch 2 2", "profiler 0", "launch 1 1",
 		"region 1", "region 1", "region 0", "launch 3 3", "region 0", "launch 1 1", "profiler 1", "launch 4 4").succeed()
 	c.expect(paths{"7/2": 2, "7/3": 3, "7/4": 4})
 	equal(t, "kernels in metrics", c.kernelCount(), 9)
 }
 
-func TestSampledModeFollowsTheFlagWithinItsShare(t *testing.T) {
-	t.Parallel()
-	c, socket := newCollector(t), socketPath()
+func TestSampledModeFollowsTheFlagWithinItsShare(t *testing.T) { inEachStrategy(t, followTheFlag) }
+
+func followTheFlag(t *testing.T, version ...string) {
+	c, socket := newCollector(t, version...), socketPath()
 	j := c.run("--mode=sampled", "--sampled-share=0.01", "--socket", socket).do("init", "request 1 0", "launch 1 1", "leave", "request 2 1", "launch 2 2")
 	time.Sleep(300 * time.Millisecond) // three times the credit
 	j.do("launch 2 2", "leave")
@@ -105,35 +116,21 @@ func TestAScopeThatBeganWhileOffGetsItsLaterWork(t *testing.T) {
 	equal(t, "samples", len(c.forest().ofType(semconv.TypeSample)), 1)
 }
 
-func TestCaptureResumesAfterCUPTIWasLent(t *testing.T) {
-	t.Parallel()
-	c := newCollector(t)
+func TestCaptureResumesAfterCUPTIWasLent(t *testing.T) { inEachStrategy(t, lendAndTakeBack) }
+
+func lendAndTakeBack(t *testing.T, version ...string) {
+	c := newCollector(t, version...)
 	j := c.run().do("init", "request 7 1", "launch 1 1", "lend 1", "lend 1", "launch 2 2", "lend 0", "launch 3 3", "leave", "launch 4 4")
 	j.succeed()
 	c.expect(paths{"7/1": 1, "7/3": 3, "-/4": 4})
 	equal(t, "interruptions", c.because(semconv.MetricCaptureInterruptions, semconv.ReasonOtherProfiler), 1)
 	contains(t, j.stderr.String(), "another profiler has started")
 
-	c = newCollector(t)
+	c = newCollector(t, version...)
 	c.run().do("init", "launch 1 1", "lend 1", "request 7 1", "lend 0", "launch 2 2").succeed()
 	c.expect(paths{"-/1": 1, "7/2": 2})
 
-	c = newCollector(t)
+	c = newCollector(t, version...)
 	c.run().do("lend 1", "init", "request 7 1", "launch 2 2", "lend 0", "launch 3 3").succeed()
 	c.expect(paths{"7/3": 3})
-}
-
-func TestAVersionThatCannotSwitchSafelyIsWarnedOf(t *testing.T) {
-	if onGPU {
-		t.Skip("it needs a choice of versions")
-	}
-	t.Parallel()
-	for _, run := range []struct {
-		version, mode string
-		warnings      int
-	}{{"22", "sampled", 1}, {"22", "always", 0}, {"24", "sampled", 0}} {
-		j := newCollector(t, "FAKE_CUPTI_VERSION="+run.version).run("--mode", run.mode).do("init")
-		j.succeed()
-		equal(t, fmt.Sprint("warnings of ", run), strings.Count(j.stderr.String(), "can deadlock"), run.warnings)
-	}
 }

@@ -12,13 +12,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { MEMCPY = 1, SERIAL = 3, DRIVER = 4, RUNTIME = 5, DEVICE = 8, KERNEL = 10, EXTERNAL = 39, GRAPH = 51, CUSTOM2 = 5, LAUNCH_ID = 3, START_ID = 308 };
+enum { MEMCPY = 1, SERIAL = 3, DRIVER = 4, RUNTIME = 5, DEVICE = 8, KERNEL = 10, EXTERNAL = 39, MEMORY = 49, GRAPH = 51, CUSTOM2 = 5, LAUNCH_ID = 3, START_ID = 308 };
 
 static const char *const driver_names[] = {NULL, "cuInit", "cuCtxSynchronize", "cuLaunchKernel"};
 static const char *const runtime_names[] = {NULL, "cudaDriverGetVersion_v3020", "cudaMalloc_v3020", "cudaMalloc_v12000"};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic bool kinds[64], apis[4], started, hooked;
+static _Atomic bool kinds[64], apis[4], started, hooked, running;
 static void (*request)(uint8_t **, size_t *, size_t *);
 static void (*complete)(void *, uint32_t, uint8_t *, size_t, size_t);
 static uint64_t (*now)(void);
@@ -84,6 +84,7 @@ int fake_enabled(int kind) { return kinds[kind]; }
 int fake_whole_kinds(void) { return (int)whole_kinds; }
 int fake_unhookings(void) { return (int)unhookings; }
 int fake_work_switches(void) { return (int)work_switches; }
+int fake_keep_running(int on) { return (void)(running = on), 0; } // only a forced flush then delivers
 int fake_forced(void) { return (int)forced; }
 int fake_dropped(void) { return (int)dropped; }
 
@@ -103,7 +104,7 @@ int fake_free_buffer(void) { return free(buffer), buffer = NULL, 0; } // as a ne
 
 int fake_reset(uint32_t last_correlation) {
 	for (int kind = 0; kind < 64; kind++) kinds[kind] = false;
-	started = hooked = apis[1] = apis[2] = apis[3] = false;
+	running = started = hooked = apis[1] = apis[2] = apis[3] = false;
 	correlation = last_correlation;
 	forced = work_switches = whole_kinds = unhookings = holds = 0;
 	violations = enablings = 0;
@@ -175,7 +176,7 @@ int cuptiGetCallbackName(int domain, uint32_t id, const char **name) {
 }
 
 // Old versions can deadlock there, beside a module's load.
-static void switched(int kind) { work_switches += started && (kind == MEMCPY || kind == KERNEL || kind == EXTERNAL || kind == GRAPH); }
+static void switched(int kind) { work_switches += started && (kind == MEMCPY || kind == KERNEL || kind == EXTERNAL || kind == MEMORY || kind == GRAPH); }
 
 int cuptiActivityEnable(int kind) {
 	switched(kind);
@@ -220,7 +221,7 @@ int cuptiActivityPopExternalCorrelationId(int kind, uint64_t *id) {
 int cuptiActivityFlushAll(uint32_t flags) {
 	forced += flags & 1;
 	pthread_mutex_lock(&lock);
-	deliver();
+	if (!running || flags & 1) deliver();
 	return pthread_mutex_unlock(&lock);
 }
 
