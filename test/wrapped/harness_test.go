@@ -15,6 +15,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -35,6 +36,12 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	// Under nohup or in the background these are ignored. Children inherit that, but not a handler.
+	for _, sig := range []os.Signal{syscall.SIGHUP, os.Interrupt} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 	scratch = must(os.MkdirTemp("", "otelgpu"))
 	defer os.RemoveAll(scratch)
 	environment = slices.DeleteFunc(os.Environ(), func(v string) bool {
