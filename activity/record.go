@@ -47,12 +47,35 @@ func (d Direction) String() string {
 	return directionNames[d]
 }
 
+// HostMemory says what sort of host memory a copy read or wrote. It is zero if that is unknown, and for a copy that
+// touches no host memory.
+type HostMemory uint8
+
+// The sorts of host memory. Recordings store these numbers.
+const (
+	// Pinned memory is locked in place, so a device copies it directly.
+	Pinned HostMemory = iota + 1
+	// Pageable memory is copied through a buffer of the driver, which is slower and holds the calling thread.
+	Pageable
+)
+
+var hostMemoryNames = [...]string{"unknown", "pinned", "pageable"}
+
+// String returns "pinned", "pageable" or "unknown".
+func (m HostMemory) String() string {
+	if int(m) >= len(hostMemoryNames) {
+		return hostMemoryNames[0]
+	}
+	return hostMemoryNames[m]
+}
+
 // A Record is one piece of work that ran on a device.
 type Record struct {
-	Kind      Kind
-	Direction Direction // copies only
-	Device    uint32    // a [Device.Index]
-	Stream    uint64
+	Kind       Kind
+	Direction  Direction  // copies only
+	HostMemory HostMemory // copies only
+	Device     uint32     // a [Device.Index]
+	Stream     uint64
 
 	// Correlation names the [Launch] that caused the work. Zero means that
 	// there is none to wait for.

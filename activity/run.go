@@ -66,11 +66,12 @@ type Run struct {
 
 // A Tally counts launches of one kind and name in a [Run].
 type Tally struct {
-	Kind      Kind
-	Direction Direction // copies only; zero if unknown
-	Count     uint32
-	Name      string // a kernel's symbol, mangled or not; empty if unknown
-	Bytes     uint64 // of all the copies or sets together
+	Kind       Kind
+	Direction  Direction  // copies only; zero if unknown
+	HostMemory HostMemory // copies only; zero if unknown
+	Count      uint32
+	Name       string // a kernel's symbol, mangled or not; empty if unknown
+	Bytes      uint64 // of all the copies or sets together
 }
 
 // Launches returns the number of launches in the run.

@@ -41,8 +41,9 @@ const (
 	tagRuns          tag = 22
 	tagRefusals      tag = 23
 	tagTrainingSteps tag = 24
+	tagCalls         tag = 25
 
-	lastTag = tagTrainingSteps
+	lastTag = tagCalls
 )
 
 // bases has the last value of each field that is stored as a difference. They carry over from frame to frame.
@@ -62,6 +63,7 @@ type bases struct {
 	level      struct{ time int64 }
 	run        struct{ scope, launched, start int64 }
 	step       struct{ scope int64 }
+	call       struct{ scope, start, correlation int64 }
 }
 
 // section moves the contents of one section. It does nothing for an unknown tag.
@@ -115,6 +117,8 @@ func (c *codec) section(t tag, b *activity.Batch) {
 		items(c, &b.Refusals, c.refusal)
 	case tagTrainingSteps:
 		items(c, &b.TrainingSteps, c.trainingStep)
+	case tagCalls:
+		items(c, &b.Calls, c.call)
 	}
 }
 
@@ -218,6 +222,19 @@ func (c *codec) record(r *activity.Record) {
 	number(c, &r.Bytes)
 	number(c, &r.Graph)
 	number(c, &r.Node)
+	number(c, &r.HostMemory)
+}
+
+func (c *codec) call(k *activity.Call) {
+	number(c, &k.Kind)
+	number(c, &k.Thread)
+	delta(c, &k.Scope, &c.last.call.scope)
+	c.text(&k.Name)
+	delta(c, &k.Start, &c.last.call.start)
+	c.after(&k.End, k.Start)
+	delta(c, &k.Correlation, &c.last.call.correlation)
+	number(c, &k.Bytes)
+	c.text(&k.Error)
 }
 
 func (c *codec) levelChange(l *activity.LevelChange) {
@@ -244,6 +261,7 @@ func (c *codec) tally(t *activity.Tally) {
 	number(c, &t.Count)
 	c.text(&t.Name)
 	number(c, &t.Bytes)
+	number(c, &t.HostMemory)
 }
 
 func (c *codec) refusal(r *activity.Refusal) {
