@@ -27,6 +27,7 @@ enum event_type {
 	EVENT_LAUNCH,
 	EVENT_LEVEL,
 	EVENT_STEP,
+	EVENT_CALL,
 };
 
 enum {
@@ -212,6 +213,27 @@ bool otelgpu_event_run(const struct run_report *run, const struct tally *tallies
 	event.untimed = run->untimed;
 	memcpy(event.tallies, tallies, count * sizeof *tallies);
 	return put_work(&event, sizeof event - sizeof event.tallies + count * sizeof *tallies);
+}
+
+// Copies at most MAX_NAME bytes of a text, without its NUL. Returns the end of the copy.
+static char *append_name(char *to, const char *name) { return mempcpy(to, name, strnlen(name, MAX_NAME)); }
+
+bool otelgpu_event_call(const struct host_call *call) {
+	static struct {
+		struct header header;
+		int64_t end;
+		uint64_t bytes;
+		uint32_t kind;
+		char text[MAX_NAME + 1 + MAX_NAME]; // the name, a NUL, and the error
+	} event;
+	event.header = (struct header){EVENT_CALL, call->tid, call->scope, call->start};
+	event.end = call->end;
+	event.bytes = call->bytes;
+	event.kind = call->kind;
+	char *name_end = append_name(event.text, call->name);
+	*name_end = '\0';
+	char *end = append_name(name_end + 1, call->error ? call->error : "");
+	return put_work(&event, (size_t)(end - (char *)&event));
 }
 
 bool otelgpu_event_symbol(uint16_t number, const char *symbol) {

@@ -50,6 +50,32 @@ struct tally {
 	uint64_t bytes;
 };
 
+// What a thread did in a host call. The values are those of activity.CallKind.
+enum host_call_kind {
+	HOST_CALL_WAIT = 1,
+	HOST_CALL_COPY,
+	HOST_CALL_ALLOCATE,
+	HOST_CALL_FREE,
+	HOST_CALL_LOAD,
+	HOST_CALL_GRAPH_BUILD,
+	HOST_CALL_COMPILE,
+	HOST_CALL_COLLECT,
+	HOST_CALL_LOAD_DATA,
+	HOST_CALL_LAUNCH,
+};
+
+// Something that a thread did, which may explain a gap on a device. It becomes an activity.Call.
+struct host_call {
+	enum host_call_kind kind;
+	uint32_t tid;
+	uint64_t scope; // the thread's innermost one, or zero
+	int64_t start;
+	int64_t end;
+	uint64_t bytes;    // of a copy or an allocation, or zero
+	const char *name;  // cut at MAX_NAME bytes
+	const char *error; // the vendor's name for a failure, cut likewise; NULL for success
+};
+
 struct device_description {
 	uint32_t ordinal;
 	uint8_t uuid[16];
@@ -63,6 +89,9 @@ void otelgpu_event_end(const struct scope *);
 
 // Reports a training step, whose scope may be zero.
 bool otelgpu_event_training_step(uint64_t scope, const struct otelgpu_hook_training_step *);
+
+// Reports a host call that has ended.
+bool otelgpu_event_call(const struct host_call *);
 
 // Adds a log to a scope, or to none if scope is zero.
 bool otelgpu_event_log(uint32_t tid, uint64_t scope, const char *text);

@@ -140,6 +140,8 @@ func (e *events) add(b *activity.Batch, event []byte) {
 		e.light.addLevel(b, id, time, body)
 	case eventStep:
 		addTrainingStep(b, id, body)
+	case eventCall:
+		e.addCall(b, activity.Call{Scope: id, Thread: thread, Start: time}, body)
 	}
 }
 
@@ -234,10 +236,10 @@ func (e *events) assume(thread uint32, scope uint64, time int64) {
 	e.assumed[thread] = assumption{scope: scope, from: time, until: math.MaxInt64}
 }
 
-// assumedScope returns the scope that was assumed for a launch's thread at its time, or zero.
-func (e *events) assumedScope(launch *activity.Launch) uint64 {
-	assumed := e.assumed[launch.Thread]
-	if assumed.from <= launch.Time && launch.Time < assumed.until {
+// assumedScope returns the scope that was assumed for a thread at a time, or zero.
+func (e *events) assumedScope(thread uint32, time int64) uint64 {
+	assumed := e.assumed[thread]
+	if assumed.from <= time && time < assumed.until {
 		return assumed.scope
 	}
 	return 0

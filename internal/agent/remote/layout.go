@@ -34,6 +34,9 @@ const (
 // eventStep has a scope's id or zero, and what a trainer reports of a step.
 const eventStep = 16
 
+// eventCall has a scope's id or zero, and a host call. Its time is the call's start.
+const eventCall = 17
+
 // What the library counts in the header of the ring of events, in place of writing an event.
 const (
 	countUnannounced = 64 // scopes that ended before the ring had room for their beginning
@@ -153,4 +156,12 @@ const (
 
 	flagSkipped  = 1 // a gradient scaler left out an optimizer's step
 	flagMistaken = 2 // the scope was not the step or the forward pass that it was opened for
+)
+
+// The offsets in the body of eventCall.
+const (
+	callEnd   = 0  // int64, on the process's monotonic clock
+	callBytes = 8  // uint64
+	callKind  = 16 // uint32, an activity.CallKind
+	callText  = 20 // the name, a NUL, and the name of the error if there was one
 )

@@ -145,8 +145,8 @@ func (s *Source) start(b *activity.Batch) {
 	}
 }
 
-// fillInScopes gives a scope to each launch, run and log line that has none, and a parent to each scope that has
-// neither a parent nor a span. That is the root scope, unless another was assumed for a launch's thread.
+// fillInScopes gives a scope to each launch, call, run and log line that has none, and a parent to each scope that
+// has neither a parent nor a span. That is the root scope, unless another was assumed for the thread.
 func (s *Source) fillInScopes(b *activity.Batch) {
 	var root uint64
 	if s.root.Valid() {
@@ -155,7 +155,13 @@ func (s *Source) fillInScopes(b *activity.Batch) {
 	for i := range b.Launches {
 		launch := &b.Launches[i]
 		if launch.Scope == 0 {
-			launch.Scope = cmp.Or(s.events.assumedScope(launch), root)
+			launch.Scope = cmp.Or(s.events.assumedScope(launch.Thread, launch.Time), root)
+		}
+	}
+	for i := range b.Calls {
+		call := &b.Calls[i]
+		if call.Scope == 0 {
+			call.Scope = cmp.Or(s.events.assumedScope(call.Thread, call.Start), root)
 		}
 	}
 	for i := range b.Runs {
