@@ -69,7 +69,7 @@ func (m *measurer) measureCounters() {
 }
 
 // measureSummary adds a summary to the histograms of its operations. The first operation gets the queue wait.
-func (m *measurer) measureSummary(s *summary.Summary, finding *diagnose.Finding) {
+func (m *measurer) measureSummary(s *summary.Summary, reading *diagnose.Reading) {
 	if s.Untimed == s.Count {
 		return // Its time is unknown, and not zero.
 	}
@@ -92,8 +92,8 @@ func (m *measurer) measureSummary(s *summary.Summary, finding *diagnose.Finding)
 			observation.Value = interval.Seconds(s.QueueWait)
 			m.send(observation)
 		}
-		if finding.Verdict != "" {
-			m.meter.Add(part.Operation.BoundTime(finding.Verdict), part.Duration)
+		if reading.Verdict != "" {
+			m.meter.Add(part.Operation.BoundTime(reading.Verdict), part.Duration)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/work"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/kernelname"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
@@ -54,22 +55,17 @@ type LightObserver interface {
 	Run(*Run)
 }
 
-// An Owner is what a scope's work is done for. The zero value stands for no scope.
-type Owner struct {
-	Scope     uint64
-	Operation string
-	Inferred  bool
+// A DiagnosisObserver is an [Observer] that is also told where the time of each request went, sampled or not.
+type DiagnosisObserver interface {
+	Observer
 
-	// Group is the scope of the request batch that shares out the work. For work that has no span of the program's,
-	// it is the outermost scope. Otherwise it is zero.
-	Group uint64
-
-	// Span is the program's span. If there is a group, it is the nearest span that the bridge makes or knows.
-	Span activity.SpanContext
-
-	// Above is the program's span around a request batch, if there is one.
-	Above activity.SpanContext
+	// Diagnosed reports a stretch of a request's time, or a finding about the process. It comes after the records
+	// and runs of that stretch. An observer that keeps the diagnosis keeps its Clone.
+	Diagnosed(*Diagnosis)
 }
+
+// An Owner is what a scope's work is done for. The zero value stands for no scope.
+type Owner = work.Owner
 
 // A Scope is a scope that has begun. An implausible start has been replaced by the time of the batch.
 type Scope struct {
@@ -143,6 +139,9 @@ func (NopObserver) LevelChanged(activity.LevelChange) {}
 
 // Run implements [LightObserver].
 func (NopObserver) Run(*Run) {}
+
+// Diagnosed implements [DiagnosisObserver].
+func (NopObserver) Diagnosed(*Diagnosis) {}
 
 // Sample implements [Observer].
 func (NopObserver) Sample(Sample) {}

@@ -57,6 +57,15 @@ func (o *output) sample(s Sample) {
 	}
 }
 
+func (o *output) diagnosed(d *Diagnosis) {
+	for _, observer := range o.observers {
+		interested, isInterested := observer.(DiagnosisObserver)
+		if isInterested {
+			interested.Diagnosed(d)
+		}
+	}
+}
+
 func (o *output) renameOperation(name, pattern string) {
 	for _, observer := range o.observers {
 		observer.RenameOperation(name, pattern)

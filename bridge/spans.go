@@ -60,13 +60,13 @@ func (m *spanMaker) nameThreads(threads []activity.Thread) {
 
 // Summary examines and measures a summary, and sends its span with the children if it is traced.
 func (m *spanMaker) Summary(s *summary.Summary) {
-	finding := m.examiner.Summary(s)
-	m.measurer.measureSummary(s, &finding)
+	reading := m.examiner.Summary(s)
+	m.measurer.measureSummary(s, &reading)
 	if !s.Traced {
 		return
 	}
 	tree := m.newTree(&s.Place, semconv.SummaryName, s.Interval)
-	tree.Summary.Attributes = finding.AppendAttributes(m.attributesOfSummary(s))
+	tree.Summary.Attributes = reading.AppendAttributes(m.attributesOfSummary(s))
 	tree.activities = s.Activities
 	tree.rollups = s.Rollups
 	tree.level = s.Level

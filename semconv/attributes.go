@@ -58,6 +58,54 @@ const (
 	CommunicationDuration = attribute.Key("gpu.communication.duration_ns")
 )
 
+// Attributes of a request's account, on one of its summaries or shares. The parts are left out when zero.
+const (
+	// The stretch of the request's time that this span accounts for. The other `gpu.account.*` add up to it exactly.
+	AccountTotal = attribute.Key("gpu.account.total_ns")
+	// Its own work ran, or held a stream at the level `light`.
+	AccountOwn = attribute.Key("gpu.account.own_ns")
+	// It waited while the work of the process's other requests ran. The span links to those that mattered most.
+	AccountBehind = attribute.Key("gpu.account.behind_ns")
+	// Another process had the device.
+	AccountNeighbour = attribute.Key("gpu.account.neighbour_ns")
+	// Its work had been launched, and was on its way to an idle device.
+	AccountLatency = attribute.Key("gpu.account.latency_ns")
+	// The device idled in short gaps between one launch and the next.
+	AccountLaunching = attribute.Key("gpu.account.idle.launching_ns")
+	// The device idled from the end of the work that a blocking call had waited for, up to the next launch.
+	AccountSync = attribute.Key("gpu.account.idle.sync_ns")
+	// The device idled while a copy held the host.
+	AccountCopy = attribute.Key("gpu.account.idle.copy_ns")
+	// The device idled while the host allocated or freed memory.
+	AccountAllocation = attribute.Key("gpu.account.idle.allocation_ns")
+	// The device idled while the host loaded or compiled kernels, or built a graph.
+	AccountCompilation = attribute.Key("gpu.account.idle.compilation_ns")
+	// The device idled while Python collected garbage.
+	AccountCollection = attribute.Key("gpu.account.idle.gc_ns")
+	// The device idled while the host waited for a data loader.
+	AccountData = attribute.Key("gpu.account.idle.data_ns")
+	// The device idled in long gaps between launches, for no known cause.
+	AccountHost = attribute.Key("gpu.account.idle.host_ns")
+	// The device idled before the request's first launch, for no known cause.
+	AccountBefore = attribute.Key("gpu.account.idle.before_ns")
+	// The device idled after the request's last work, for no known cause.
+	AccountAfter = attribute.Key("gpu.account.idle.after_ns")
+	// On a link to a request that this one waited behind: for how long.
+	BehindTime = attribute.Key("gpu.behind_ns")
+)
+
+// Attributes of a finding, on a summary or a share.
+const (
+	// The worst finding of the request; the values are listed below.
+	Finding = attribute.Key("gpu.finding")
+	// One sentence with the evidence.
+	FindingMessage = attribute.Key("gpu.finding.message")
+	// What to try.
+	FindingAdvice = attribute.Key("gpu.finding.advice")
+	// An estimate of the time that removing the cause would save. Where the GPU is the limit, the time of its work.
+	FindingLost = attribute.Key("gpu.finding.lost_ns")
+)
+
 // Attributes of light mode.
 const (
 	// `light` or `full`, on a summary, a share and cost. With `light` the times rest on held time, and the span has

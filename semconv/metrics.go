@@ -104,6 +104,11 @@ var (
 	MetricOperationBoundTime = define("gpu.operation.bound.time", Counter, "s",
 		"Summed device time of an operation in the summaries that got a verdict. Carries the scope's attributes.",
 		Operation, Bound)
+	MetricFindingLostTime = define("gpu.finding.lost.time", Counter, "s",
+		"Estimate of the time that requests lost to a finding. Carries exemplars.",
+		Operation, Finding)
+	MetricRequestTime = define("gpu.request.time", Counter, "s",
+		"Summed time of the requests that were accounted for. Time lost is a share of it.", Operation)
 	MetricCostTime = define("gpu.cost.time", Counter, "s",
 		"Share of a device's busy time, or of its held time at the level `light`. "+
 			"Work that overlaps splits it evenly. Carries the attributes of the scope or the batch's member.",

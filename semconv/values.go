@@ -33,6 +33,42 @@ const (
 	TypeLog = "log"
 )
 
+// Values of gpu.finding.
+const (
+	// The host launches small kernels more slowly than the GPU runs them.
+	FindingLaunchBound = "launch_bound"
+	// The GPU idles in long gaps. The message names what the host did, where that is known.
+	FindingHostBound = "host_bound"
+	// A blocking call drained the queue, and the GPU idled after it.
+	FindingSyncStall = "sync_stall"
+	// Copies from or to memory that is not pinned.
+	FindingPageableCopy = "pageable_copy"
+	// The host waited in allocating or freeing device memory.
+	FindingAllocationStall = "allocation_stall"
+	// Loading or compiling kernels, or building a graph.
+	FindingCompilation = "compilation"
+	// Other requests' work ran first.
+	FindingQueuedBehind = "queued_behind"
+	// Another process had the GPU.
+	FindingNoisyNeighbour = "noisy_neighbour"
+	// Clocks were held down.
+	FindingThrottled = "throttled"
+	// The GPU was the limit, and its arithmetic more than its memory.
+	FindingComputeBound = "compute_bound"
+	// The GPU was the limit, and its memory more than its arithmetic.
+	FindingMemoryBound = "memory_bound"
+	// The GPU was the limit, and no counters say more.
+	FindingGPUBound = "gpu_bound"
+	// Time in collectives that no compute overlapped.
+	FindingCommunication = "communication"
+	// Device memory keeps growing.
+	FindingMemoryGrowth = "memory_growth"
+	// An allocation failed for good.
+	FindingOutOfMemory = "out_of_memory"
+	// A kernel faulted.
+	FindingDeviceFault = "device_fault"
+)
+
 // Values of gpu.step.part, which are also the names of the parts' spans.
 const (
 	// The wait for a `DataLoader`.

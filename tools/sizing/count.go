@@ -63,6 +63,7 @@ func choices(a assumed, random *rand.Rand) map[attribute.Key][]labelSet {
 		semconv.ActivityKind:      {"kernel", "memcpy", "memset", "graph"},
 		semconv.MemcpyDirection:   {"HtoD", "DtoH", "DtoD", "HtoH", "PtoP"},
 		semconv.Bound:             {semconv.BoundCompute, semconv.BoundMemory, semconv.BoundLaunch},
+		semconv.Finding:           {semconv.FindingGPUBound, semconv.FindingLaunchBound, semconv.FindingHostBound},
 		semconv.CaptureState:      {"on", "off"},
 		semconv.CaptureLevel:      {"light", "full"},
 		semconv.StepPart:          {"data", "forward", "backward", "optimizer", "graph", "other"},

@@ -1,8 +1,8 @@
 // Package diagnose says what limited a piece of work.
 //
 // An [Examiner] gathers the evidence on a finished summary, or on one kernel, and applies the rules to it. The
-// result is a [Finding], which the bridge puts on the span and in the metrics. Each rule has a file of its own:
-// verdict.go tells compute-bound from memory-bound and launch-bound work. Without hardware counters, every finding
+// result is a [Reading], which the bridge puts on the span and in the metrics. Each rule has a file of its own:
+// verdict.go tells compute-bound from memory-bound and launch-bound work. Without hardware counters, every reading
 // is empty.
 package diagnose
 
@@ -20,8 +20,8 @@ import (
 // overlapShare is the share of some work's time for which other work must run beside it to count as overlapping.
 const overlapShare = 0.05
 
-// A Finding is what has been found out about some work. The zero value says nothing.
-type Finding struct {
+// A Reading is what the hardware counters say about some work. The zero value says nothing.
+type Reading struct {
 	// Verdict is a value of gpu.bound, or empty.
 	Verdict string
 
@@ -29,20 +29,20 @@ type Finding struct {
 	overlapped bool         // The counters may hold other work too.
 }
 
-// AppendAttributes appends the span attributes of the finding. It appends none if no counters were sampled.
-func (f *Finding) AppendAttributes(list []attribute.KeyValue) []attribute.KeyValue {
-	if len(f.counters) == 0 {
+// AppendAttributes appends the span attributes of the reading. It appends none if no counters were sampled.
+func (r *Reading) AppendAttributes(list []attribute.KeyValue) []attribute.KeyValue {
+	if len(r.counters) == 0 {
 		return list
 	}
-	list = append(list, semconv.CounterSamples.Int(f.counters.Samples()))
-	if f.overlapped {
+	list = append(list, semconv.CounterSamples.Int(r.counters.Samples()))
+	if r.overlapped {
 		list = append(list, semconv.CountersOverlapped.Bool(true))
 	}
-	if f.Verdict != "" {
-		list = append(list, semconv.Bound.String(f.Verdict))
+	if r.Verdict != "" {
+		list = append(list, semconv.Bound.String(r.Verdict))
 	}
-	list = f.counters.AppendShares(list)
-	return f.counters.AppendValues(list)
+	list = r.counters.AppendShares(list)
+	return r.counters.AppendValues(list)
 }
 
 // An Examiner examines the work of one process. It is not safe for concurrent use.
@@ -61,17 +61,17 @@ func NewExaminer(process *cost.Process, kernels *cost.KernelCounters) *Examiner 
 func (e *Examiner) HasCounters() bool { return e.process.Sampled() || e.kernels.Used() }
 
 // Summary examines the work of a summary as a whole. The rules need to know when kernels ran, so a light summary
-// gets no finding.
-func (e *Examiner) Summary(s *summary.Summary) Finding {
+// gets no reading.
+func (e *Examiner) Summary(s *summary.Summary) Reading {
 	if !e.HasCounters() || s.Level == activity.LevelLight {
-		return Finding{}
+		return Reading{}
 	}
 	e.records = s.AppendIntervals(e.records[:0])
 	return e.examine(s.Device, e.records)
 }
 
 // ActivityAttributes returns what counters add to the span of one record: its exact counters if it was profiled,
-// and otherwise a finding from the sampled ones.
+// and otherwise a reading from the sampled ones.
 func (e *Examiner) ActivityAttributes(d *work.Device, item *work.Item) []attribute.KeyValue {
 	if item.Kind != activity.Kernel {
 		return nil
@@ -83,20 +83,20 @@ func (e *Examiner) ActivityAttributes(d *work.Device, item *work.Item) []attribu
 	if item.Duration() < cost.ShortestSampledWork {
 		return nil
 	}
-	finding := e.examine(d, []interval.Interval{item.Interval()})
-	return finding.AppendAttributes(nil)
+	reading := e.examine(d, []interval.Interval{item.Interval()})
+	return reading.AppendAttributes(nil)
 }
 
-func (e *Examiner) examine(d *work.Device, records []interval.Interval) Finding {
+func (e *Examiner) examine(d *work.Device, records []interval.Interval) Reading {
 	survey := e.process.Survey(d, records)
 	if len(survey.Counters) == 0 {
-		return Finding{}
+		return Reading{}
 	}
 	overlapped := float64(survey.Others) > overlapShare*float64(survey.Compared)
-	finding := Finding{counters: survey.Counters, overlapped: overlapped || survey.Neighbours}
+	reading := Reading{counters: survey.Counters, overlapped: overlapped || survey.Neighbours}
 	// A verdict that rests on another request's kernels would mislead.
 	if !overlapped {
-		finding.Verdict = verdict(&survey)
+		reading.Verdict = verdict(&survey)
 	}
-	return finding
+	return reading
 }

@@ -1,0 +1,84 @@
+package diagnose
+
+import (
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/interval"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/work"
+)
+
+// rules has a line for each kind of finding. Each rule has a file of its own.
+var rules = []*rule{
+	// Failures.
+
+	// Faults of the program.
+
+	// Faults of its surroundings.
+
+	// The GPU's own limit.
+}
+
+// A rank orders findings before their lost time does.
+type rank uint8
+
+const (
+	// rankFailure is for an error. It always comes first.
+	rankFailure rank = iota
+	// rankFault is for lost time. It is reported only if it is a notable share of the time that was examined.
+	rankFault
+	// rankWarning is for what has cost no time yet. It is always reported.
+	rankWarning
+	// rankLimit is for the GPU's own limit. It comes last.
+	rankLimit
+)
+
+// A rule makes the findings of one kind, and puts them into words.
+type rule struct {
+	kind string
+	rank rank
+
+	// find reports whether a stretch of a request has the finding, however small. If so, it has set the Lost and the
+	// Evidence of f. The caller sets the kind, the evidence's Wall and the trace to blame, and drops a fault that is
+	// too small. It is nil for a finding that is made elsewhere, such as one about the process.
+	find func(e *Examiner, s *Stretch, f *Finding) bool
+
+	// message and advice return one sentence each. The finding may be the sum of many.
+	message func(*Finding) string
+	advice  func(*Finding) string
+}
+
+// unknownRule words the findings of a kind that has no rule.
+var unknownRule = &rule{
+	rank:    rankFault,
+	message: func(f *Finding) string { return "It lost " + lostText(f) + "." },
+	advice:  func(*Finding) string { return "" },
+}
+
+func ruleOf(kind string) *rule {
+	for _, r := range rules {
+		if r.kind == kind {
+			return r
+		}
+	}
+	return unknownRule
+}
+
+// A Stretch is what the rules know about the time that one [Diagnosis] covers.
+type Stretch struct {
+	interval.Interval
+	Level   activity.Level
+	Account Account
+
+	// Devices has the request's work on each device that it used.
+	Devices []DeviceWork
+}
+
+// DeviceWork is a request's work on one device. Both lists are sorted, and none of their intervals overlap.
+type DeviceWork struct {
+	Device *work.Device
+
+	// Ran is when its work ran, or held a stream.
+	Ran []interval.Interval
+
+	// Waited is when its work had been launched, and no work of this process ran.
+	Waited []interval.Interval
+}
