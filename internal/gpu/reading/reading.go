@@ -63,8 +63,8 @@ func (r *Reading) Memory(used, size uint64) {
 	r.Level(semconv.MetricMemoryUtilization, float64(used)/float64(size))
 }
 
-// Processes adds their number, and the bytes that each pid is known to use.
-func (r *Reading) Processes(count int, used map[uint32]uint64) {
+// Processes adds their number, and the bytes that each pid is known to use. It returns the pids that got a series.
+func (r *Reading) Processes(count int, used map[uint32]uint64) []uint32 {
 	r.Level(semconv.MetricProcessCount, float64(count))
 	pids := slices.SortedFunc(maps.Keys(used), func(a, b uint32) int {
 		return cmp.Or(cmp.Compare(used[b], used[a]), cmp.Compare(a, b))
@@ -77,4 +77,5 @@ func (r *Reading) Processes(count int, used map[uint32]uint64) {
 	for _, pid := range pids {
 		r.Level(semconv.MetricProcessMemory, float64(used[pid]), Dimension(semconv.ProcessPID, int64(pid)))
 	}
+	return pids
 }

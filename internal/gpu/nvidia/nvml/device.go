@@ -47,8 +47,9 @@ type device struct {
 	xids      xids
 	gpm       gpm
 	status    reading.Status
-	last      int64 // the time of the last reading
-	lostUntil int64 // While the device counts as lost, only Xid errors are asked for.
+	pids      []uint32 // those that got a series in the last list of processes
+	last      int64    // the time of the last reading
+	lostUntil int64    // While the device counts as lost, only Xid errors are asked for.
 
 	// Each link has a second source, which takes over for good.
 	pcieFromCounters, nvlinkFromGPM bool
@@ -95,6 +96,9 @@ func newDevice(l library, identity activity.Device, p place, now int64) *device 
 	}
 	if p.kind != dividedGPU {
 		add(newQuery("processes", readProcesses))
+	}
+	if p.kind == wholeGPU {
+		add(newQuery("utilisation by process", new(processShares).read))
 	}
 	gpm := newQuery("GPM", d.gpm.read)
 	if board {

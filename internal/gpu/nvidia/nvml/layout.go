@@ -97,6 +97,11 @@ type (
 		usedGpuMemory                    uint64
 		gpuInstanceId, computeInstanceId uint32
 	}
+	processUtilization struct {
+		pid                               uint32
+		timeStamp                         uint64
+		smUtil, memUtil, encUtil, decUtil uint32
+	}
 	eventData struct {
 		device                           uintptr
 		eventType, eventData             uint64

@@ -20,18 +20,19 @@ func TestLayout(t *testing.T) {
 		fmt.Fprintf(&c, "_Static_assert((unsigned long long)(%s) == %dULL, %q);\n", expression, want, expression)
 	}
 	for name, ours := range map[string]any{
-		"nvmlUtilization_t":    utilization{},
-		"nvmlMemory_t":         memoryV1{},
-		"nvmlMemory_v2_t":      memoryV2{},
-		"nvmlTemperature_t":    temperature{},
-		"nvmlSample_t":         sample{},
-		"nvmlFieldValue_t":     fieldValue{},
-		"nvmlProcessInfo_t":    processInfo{},
-		"nvmlProcessInfo_v2_t": processInfo{},
-		"nvmlEventData_t":      eventData{},
-		"nvmlGpmSupport_t":     gpmSupport{},
-		"nvmlGpmMetric_t":      gpmMetric{},
-		"nvmlGpmMetricsGet_t":  gpmRequest{},
+		"nvmlUtilization_t":              utilization{},
+		"nvmlMemory_t":                   memoryV1{},
+		"nvmlMemory_v2_t":                memoryV2{},
+		"nvmlTemperature_t":              temperature{},
+		"nvmlSample_t":                   sample{},
+		"nvmlFieldValue_t":               fieldValue{},
+		"nvmlProcessInfo_t":              processInfo{},
+		"nvmlProcessInfo_v2_t":           processInfo{},
+		"nvmlProcessUtilizationSample_t": processUtilization{},
+		"nvmlEventData_t":                eventData{},
+		"nvmlGpmSupport_t":               gpmSupport{},
+		"nvmlGpmMetric_t":                gpmMetric{},
+		"nvmlGpmMetricsGet_t":            gpmRequest{},
 	} {
 		layout := reflect.TypeOf(ours)
 		staticAssert("sizeof("+name+")", uint64(layout.Size()))

@@ -39,7 +39,7 @@ func readProcesses(r *pass) error {
 			used[p.pid] += p.usedGpuMemory
 		}
 	}
-	r.Processes(len(processes), used)
+	r.pids = r.Processes(len(processes), used)
 	return nil
 }
 

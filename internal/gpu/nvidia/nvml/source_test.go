@@ -83,6 +83,18 @@ func TestEveryMetric(t *testing.T) {
 	assert.Empty(t, r.batch.Devices, "after a scan")
 }
 
+func TestUtilizationByProcess(t *testing.T) {
+	const series = "0 gpu.process.utilization"
+	r := start(t, "processes=3", "busy_processes=3")
+	r.expect(r.read(second), series, values{}) // A driver that never has a sample does not say that all are idle.
+	r.expect(r.read(second, "busy0=20", "busy2=60"), series, values{"1000": .2, "1001": 0, "1002": .6})
+	assert.Equal(t, second, r.span(semconv.MetricProcessUtilization))
+	r.expect(r.read(second, "busy0=0", "busy2=4000"), series, values{"1000": 0, "1001": 0, "1002": 0})
+
+	refused := start(t, "nvmlDeviceGetProcessUtilization=4", "busy_processes=1", "busy0=20")
+	refused.expect(refused.read(second), series, values{})
+}
+
 func TestOpenSaysWhyNot(t *testing.T) {
 	refused := func(path string, want ...string) {
 		t.Helper()

@@ -283,6 +283,23 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
 	return list_processes(id, count, infos);
 }
 
+// Process i has a sample of `busy<i>` percent, unless that is 0.
+nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t *samples,
+                                             unsigned *count, u64 seen) {
+	ENTER(id_of(device));
+	unsigned n = 0;
+	for (unsigned i = 0; i < U32(0, "busy_processes"); i++) {
+		nvmlProcessUtilizationSample_t sample = {.pid = U32(1000 + i, "pid%u", i), .timeStamp = seen + 1};
+		sample.smUtil = U32(0, "busy%u", i);
+		if (sample.smUtil && n < *count) samples[n] = sample;
+		n += sample.smUtil > 0;
+	}
+	const unsigned room = *count;
+	*count = n;
+	if (n > room) return NVML_ERROR_INSUFFICIENT_SIZE;
+	return n ? NVML_SUCCESS : NVML_ERROR_NOT_FOUND;
+}
+
 // These two only date the driver.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-parameter"
