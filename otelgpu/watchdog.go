@@ -69,6 +69,7 @@ func (w *watchdog) inspect(b *activity.Batch, opened []*scope) {
 			}
 		}
 		w.holdDoubtful(b)
+		w.disownDoubtfulCalls(b)
 	}
 	b.Launches = append(b.Launches, w.cleared...)
 	w.cleared = nil
@@ -100,6 +101,18 @@ func (w *watchdog) holdDoubtful(b *activity.Batch) {
 	b.Launches = kept
 	if w.doubtful > maxDoubtful {
 		w.giveUpOnDoubtful()
+	}
+}
+
+// disownDoubtfulCalls takes the scope from the calls that came after the end of its span. They are not worth holding
+// back, since a request that has ended lost no time to them.
+func (w *watchdog) disownDoubtfulCalls(b *activity.Batch) {
+	for i := range b.Calls {
+		call := &b.Calls[i]
+		open := w.open[call.Scope]
+		if open != nil && open.spanEnded(b.Time) && call.Start > open.spanEnd {
+			call.Scope = 0
+		}
 	}
 }
 

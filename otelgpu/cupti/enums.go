@@ -39,8 +39,8 @@ type MemoryKind uint32
 
 // The kinds of memory.
 const (
-	MemoryPageable      MemoryKind = 1
-	MemoryPinned        MemoryKind = 2
+	MemoryPageable      MemoryKind = cuptiabi.MemoryPageable
+	MemoryPinned        MemoryKind = cuptiabi.MemoryPinned
 	MemoryDevice        MemoryKind = cuptiabi.MemoryDevice
 	MemoryArray         MemoryKind = cuptiabi.MemoryArray
 	MemoryManaged       MemoryKind = 5

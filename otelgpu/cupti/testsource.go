@@ -101,8 +101,11 @@ func (s *TestSource) add(record Record) {
 		s.translator.AddCall(&s.ready, &cuptitrace.Call{
 			Name:        r.Name,
 			Start:       r.Start,
+			End:         r.End,
 			Thread:      r.Thread,
 			Correlation: uint32(r.Correlation),
+			Result:      r.Result,
+			Runtime:     r.Runtime,
 		})
 	case *Kernel:
 		s.addWork(&r.Work, activity.Record{
@@ -114,8 +117,12 @@ func (s *TestSource) add(record Record) {
 			SharedMemory: r.StaticSharedMemory + r.DynamicSharedMemory,
 		})
 	case *Memcpy:
-		direction := cuptitrace.Direction(uint32(r.Copy))
-		s.addWork(&r.Work, activity.Record{Kind: activity.Memcpy, Direction: direction, Bytes: r.Bytes})
+		s.addWork(&r.Work, activity.Record{
+			Kind:       activity.Memcpy,
+			Direction:  cuptitrace.Direction(uint32(r.Copy)),
+			HostMemory: cuptitrace.HostMemory(uint32(r.Source), uint32(r.Destination)),
+			Bytes:      r.Bytes,
+		})
 	case *PeerMemcpy:
 		s.addWork(&r.Work, activity.Record{Kind: activity.Memcpy, Direction: activity.PeerToPeer, Bytes: r.Bytes})
 	case *Memset:

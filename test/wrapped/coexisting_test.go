@@ -60,7 +60,7 @@ func TestTheDefaultsTakeNothingExclusiveAndForceNoFlush(t *testing.T) {
 	all.Wait()
 }
 
-func TestEveryFormOfLaunchIsRecordedAndNoOtherCall(t *testing.T) {
+func TestOnlyLaunchesAndCallsThatCanStallAreRecorded(t *testing.T) {
 	t.Parallel()
 	skipUnderSanitizers(t, "a Go program cannot load a sanitized library")
 	_, env := buildCUPTI(t, "testdata/watched.c")
@@ -74,7 +74,8 @@ func TestEveryFormOfLaunchIsRecordedAndNoOtherCall(t *testing.T) {
 		"cuGraphLaunch":             true,
 		"cuMemcpyHtoD_v2":           true,
 		"cuLaunchHostFunc":          false,
-		"cuCtxSynchronize":          false,
+		"cuCtxSynchronize":          true,
+		"cuProfilerStart":           false,
 	} {
 		assert.Equal(t, want, strings.Contains(j.stderr.String(), "watched: "+call+"\n"), call+" is recorded")
 	}

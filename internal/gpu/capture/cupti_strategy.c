@@ -1,8 +1,9 @@
 //go:build cgo && linux && (amd64 || arm64)
 
 // Chooses what CUPTI records: device work, and of the API calls only those that
-// launch it. CUPTI ties external ids to API records, so these are the least that
-// gives each kernel a scope, and they leave the one subscriber slot free.
+// launch it or can stall it. CUPTI ties external ids to API records, so launches are the
+// least that gives each kernel a scope, and they leave the one subscriber slot free.
+// The calls that can stall are few, and are switched with the launches throughout this file.
 //
 // CUPTI sees an API call through a hook, and six of its habits shape this file:
 //   - It hooks a domain when CUDA starts, if any of its APIs is on at that moment,
@@ -33,6 +34,7 @@
 #include "cupti_launches.h"
 #include "cupti_leases.h"
 #include "cupti_off_times.h"
+#include "cupti_stalls.h"
 #include "cupti_strategy.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -47,7 +49,7 @@ static const int work_kinds[] = {
 	ABI_ACTIVITY_KIND_MEMSET,
 };
 
-static bool launches[COUNT(domains)][ABI_MAX_API_ID]; // Whether each callback id is that of a launch.
+static bool recorded[COUNT(domains)][ABI_MAX_API_ID]; // Whether the calls with each callback id are wanted.
 static bool graphs_on;
 static bool memory_on;
 static bool hooked; // CUPTI has its hooks in both domains.
@@ -88,10 +90,10 @@ static int set_work(bool on) {
 	return result;
 }
 
-static bool is_launch(int domain, uint32_t id) {
+static bool is_wanted(int domain, uint32_t id) {
 	const char *name = NULL;
 	if (otelgpu_cupti.callback_name(domain, id, &name) || !name) return false;
-	return otelgpu_is_launch(name);
+	return otelgpu_is_launch(name) || otelgpu_can_stall(name);
 }
 
 int otelgpu_select_apis(int domain, const bool *wanted) {
@@ -114,7 +116,7 @@ static int set_launches(bool on) {
 			continue;
 		}
 		for (uint32_t id = 1; id < ABI_MAX_API_ID; id++) {
-			if (launches[d][id]) enable_api(id, on);
+			if (recorded[d][id]) enable_api(id, on);
 		}
 	}
 	return result;
@@ -148,11 +150,11 @@ static int hook(bool early) {
 	if (keeps_calls()) otelgpu_off_times_note(false);
 	bool singly = early && otelgpu_cupti_records_single_apis() && !keeps_calls();
 	for (size_t d = 0; d < COUNT(domains) && !result; d++) {
-		for (uint32_t id = 1; id < ABI_MAX_API_ID; id++) launches[d][id] = is_launch(domains[d], id);
+		for (uint32_t id = 1; id < ABI_MAX_API_ID; id++) recorded[d][id] = is_wanted(domains[d], id);
 		if (singly) {
 			result = api_switch(domains[d])(OTELGPU_ANCHOR_API, true);
 		} else {
-			result = otelgpu_select_apis(domains[d], launches[d]);
+			result = otelgpu_select_apis(domains[d], recorded[d]);
 		}
 	}
 	if (!result && singly) {

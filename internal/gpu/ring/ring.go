@@ -98,10 +98,11 @@ type Ring struct {
 	shared bool // The memory is another process's too.
 	slots  [slotCount]string
 
-	slotBytes int
-	skipping  bool // Records are passed over until the next fresh mark.
-	skipped   [Kinds]uint64
-	ended     atomic.Bool
+	slotBytes   int
+	definitions uint64
+	skipping    bool // Records are passed over until the next fresh mark.
+	skipped     [Kinds]uint64
+	ended       atomic.Bool
 }
 
 // End tells the ring's decoder that nothing more will come, so that it holds nothing back.
@@ -232,6 +233,7 @@ func (r *Ring) countSkipped(record []byte) {
 
 // define fills a slot, or empties it if the slots would hold too much.
 func (r *Ring) define(slot int, data []byte) {
+	r.definitions++
 	r.slotBytes -= len(r.slots[slot])
 	if r.slotBytes+len(data) > maxSlotBytes {
 		data = nil
@@ -239,6 +241,10 @@ func (r *Ring) define(slot int, data []byte) {
 	r.slotBytes += len(data)
 	r.slots[slot] = string(data)
 }
+
+// Definitions counts the names and other attachments that have been read. The writer sends each just before the
+// first record that has it. So a record has no new name unless this has grown since the record before.
+func (r *Ring) Definitions() uint64 { return r.definitions }
 
 // giveBack frees the pages that a backlog took between two positions. The writer must not have been told
 // yet that they are read.

@@ -28,7 +28,7 @@ enum {
 };
 
 // The callback ids. Those of the driver up to LAUNCH_ID have switches, as have the runtime's.
-enum { LAUNCH_ID = 3, START_ID = 308, RUNTIME_LAUNCH_ID = 4 };
+enum { LAUNCH_ID = 3, START_ID = 308, RUNTIME_LAUNCH_ID = 4, WAIT_ID = 2, RUNTIME_MALLOC_ID = 2 };
 enum { DRIVER_DOMAIN = 1 };
 
 enum {
@@ -49,6 +49,7 @@ static _Atomic bool started;                // cuInit has been called.
 static _Atomic bool running;                // The buffer has work that still runs.
 static _Atomic uint32_t holds;              // The enablings of the driver's launch that keep its hook.
 static _Atomic uint32_t correlation;
+static _Atomic uint32_t call_length = 5; // The nanoseconds that a call takes.
 
 static void (*request)(uint8_t **, size_t *, size_t *);
 static void (*complete)(void *, uint32_t, uint8_t *, size_t, size_t);
@@ -196,7 +197,7 @@ static void launch_and_record(uint32_t call_id, const char *name, uint32_t grid,
 	for (int i = 0; i < kernels; i++) put_kernel(name, grid, id, start, graph);
 	if (call_is_recorded) {
 		uint64_t function = by_runtime ? two_fields(RUNTIME, RUNTIME_LAUNCH_ID) : two_fields(DRIVER, call_id);
-		put((uint64_t[5]){function, time, time + 5, two_fields(0, thread), two_fields(id, (uint32_t)result)});
+		put((uint64_t[5]){function, time, time + call_length, two_fields(0, thread), two_fields(id, (uint32_t)result)});
 	}
 	if (replayed && grid % 2) deliver(); // The records then come before the counters are read.
 	pthread_mutex_unlock(&lock);
@@ -218,6 +219,35 @@ int fake_launch_by_runtime(const char *name, uint32_t grid) {
 }
 
 int fake_launch(const char *name, uint32_t grid) { return fake_launch_by(LAUNCH_ID, name, grid); }
+
+// Records a call that launches nothing.
+static void record_call(uint32_t kind, uint32_t call_id, uint32_t result) {
+	uint32_t id = ++correlation;
+	uint64_t thread = two_fields(0, (uint32_t)syscall(SYS_gettid));
+	pthread_mutex_lock(&lock);
+	uint64_t time = now();
+	if (kinds[EXTERNAL] && depth) put((uint64_t[3]){two_fields(EXTERNAL, CUSTOM2), stack[depth - 1], id});
+	put((uint64_t[5]){two_fields(kind, call_id), time, time + call_length, thread, two_fields(id, result)});
+	pthread_mutex_unlock(&lock);
+}
+
+// Calls cuCtxSynchronize, which gives a result.
+int fake_wait(uint32_t result) {
+	if (hooked && kinds[DRIVER] && apis[WAIT_ID]) record_call(DRIVER, WAIT_ID, result);
+	return 0;
+}
+
+// Calls cudaMalloc, likewise.
+int fake_allocate(uint32_t result) {
+	bool is_recorded = runtime_hooked && kinds[RUNTIME] && runtime_apis[RUNTIME_MALLOC_ID];
+	if (is_recorded) record_call(RUNTIME, RUNTIME_MALLOC_ID, result);
+	return 0;
+}
+
+int fake_set_call_length(uint32_t nanoseconds) {
+	call_length = nanoseconds;
+	return 0;
+}
 
 int fake_unknown_record(void) {
 	put((uint64_t[3]){63});
@@ -294,6 +324,7 @@ int fake_reset(uint32_t last_correlation) {
 	set_all(runtime_apis, RUNTIME_LAUNCH_ID, false);
 	running = started = hooked = runtime_hooked = false;
 	correlation = last_correlation;
+	call_length = 5;
 	forced = work_switches = call_switches = whole_kinds = unhookings = holds = 0;
 	violations = enablings = 0;
 	return 0;

@@ -38,6 +38,12 @@ const (
 	CopyPtoP
 )
 
+// The values of CUpti_ActivityMemoryKind that are the host's memory.
+const (
+	MemoryPageable = 1
+	MemoryPinned   = 2
+)
+
 // The values of CUpti_ActivityMemoryKind that are a device's own memory.
 const (
 	MemoryDevice       = 3

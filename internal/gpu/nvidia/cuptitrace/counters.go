@@ -118,7 +118,7 @@ func (c *kernelCounters) takeKernel(batch *activity.Batch, kernel *activity.Reco
 // takeCall reports whether the call is of a measured kernel, and so must not be translated by the caller.
 func (c *kernelCounters) takeCall(batch *activity.Batch, call *Call) bool {
 	// A graph counts once, at its launch, since its records also come while capture is off.
-	if c.wanted && strings.Contains(call.Name, "GraphLaunch") && !call.Failed && call.Correlation != c.lastGraph {
+	if c.wanted && strings.Contains(call.Name, "GraphLaunch") && call.Result == 0 && call.Correlation != c.lastGraph {
 		c.lastGraph = call.Correlation
 		c.notProfiled++
 	}
@@ -133,6 +133,7 @@ func (c *kernelCounters) takeCall(batch *activity.Batch, call *Call) bool {
 	if !launch.called {
 		launch.called = true
 		launch.callTime = call.Start
+		call.End = call.Start // Measuring has held the call, which tells nothing of the program.
 		c.translator.AddCall(batch, call)
 		c.emitIfComplete(batch, launch)
 	}

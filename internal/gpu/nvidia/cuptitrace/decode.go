@@ -20,6 +20,10 @@ func (r *ringReader) add(batch *activity.Batch, raw cuptiabi.Raw, first, second 
 	switch raw.Kind() {
 	case cuptiabi.KindKernel, cuptiabi.KindSerialKernel:
 		kernel := decodeKernel(raw, first)
+		if r.definitions != r.ring.Definitions() {
+			r.definitions = r.ring.Definitions()
+			r.translator.stalls.noteKernel(uint32(kernel.Correlation), first)
+		}
 		if r.counters == nil || !r.counters.takeKernel(batch, &kernel) {
 			r.translator.AddWork(batch, &kernel)
 		}
@@ -34,6 +38,7 @@ func (r *ringReader) add(batch *activity.Batch, raw cuptiabi.Raw, first, second 
 	case cuptiabi.KindMemcpy:
 		work := decodeTransfer(raw, activity.Memcpy, &cuptiabi.TransferWork)
 		work.Direction = Direction(raw.U8(cuptiabi.MemcpyKind))
+		work.HostMemory = HostMemory(raw.U8(cuptiabi.MemcpySource), raw.U8(cuptiabi.MemcpyDestination))
 		r.addUnlessReplay(batch, &work)
 	case cuptiabi.KindMemset:
 		work := decodeTransfer(raw, activity.Memset, &cuptiabi.TransferWork)
@@ -47,7 +52,9 @@ func (r *ringReader) add(batch *activity.Batch, raw cuptiabi.Raw, first, second 
 		r.translator.AddWork(batch, &work)
 		r.wholeGraphs++
 	case cuptiabi.KindMemory:
-		AddAllocation(batch, raw.U32(cuptiabi.MemoryKind), decodeAllocation(raw))
+		allocation := decodeAllocation(raw)
+		r.translator.stalls.noteBytes(raw.U32(cuptiabi.MemoryCorrelation), allocation.Bytes)
+		AddAllocation(batch, raw.U32(cuptiabi.MemoryKind), allocation)
 	case cuptiabi.KindDevice:
 		AddDevice(batch, decodeDevice(raw, first))
 	case kindWindow:
@@ -105,9 +112,11 @@ func decodeCall(raw cuptiabi.Raw, name string) Call {
 	return Call{
 		Name:        name,
 		Start:       raw.Time(cuptiabi.APIStart),
+		End:         raw.Time(cuptiabi.APIEnd),
 		Thread:      raw.U32(cuptiabi.APIThread),
 		Correlation: raw.U32(cuptiabi.APICorrelation),
-		Failed:      raw.U32(cuptiabi.APIResult) != 0,
+		Result:      raw.U32(cuptiabi.APIResult),
+		Runtime:     raw.Kind() == cuptiabi.KindRuntimeAPI,
 	}
 }
 

@@ -1,6 +1,10 @@
 package cuptitrace
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/apiname"
+)
 
 // A callKind is what the name of an API function tells of its calls.
 type callKind struct {
@@ -11,6 +15,9 @@ type callKind struct {
 
 	// many says that any number of records may follow a call, and not just one.
 	many bool
+
+	// function says which calls may explain a gap.
+	function apiname.Function
 }
 
 // kindOfCall goes by name, which covers the Ex, cooperative, batched and per-thread-stream forms of any version.
@@ -23,5 +30,6 @@ func kindOfCall(name string) callKind {
 		name:     name,
 		launches: !excluded && (has("Launch") || has("Memcpy") || has("Memset")),
 		many:     !has("Launch") || has("Graph") || has("MultiDevice"),
+		function: apiname.Describe(name),
 	}
 }

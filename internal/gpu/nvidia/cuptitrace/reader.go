@@ -38,6 +38,8 @@ type ringReader struct {
 	translator *Translator
 	counters   *kernelCounters // nil until the first report
 
+	definitions uint64 // the ring's count of them at the last kernel
+
 	unknown     uint64 // records of unknown kinds since the last call of addLosses
 	wholeGraphs uint64
 	toldOfLeak  bool

@@ -82,8 +82,7 @@ func (n *scopeNotes) fill(launches []activity.Launch) {
 	var threadID uint32
 	for i := range launches {
 		launch := &launches[i]
-		hasNote := launch.Time%2 != 0 // The clock marks such a call with an odd time.
-		if launch.Scope != 0 || !hasNote {
+		if launch.Scope != 0 || !hasNote(launch.Time) {
 			continue
 		}
 		if thread == nil || launch.Thread != threadID {
@@ -100,6 +99,20 @@ func (n *scopeNotes) fill(launches []activity.Launch) {
 		}
 	}
 }
+
+// fillCalls does for calls what fill does for launches. It comes first, since fill drops old notes.
+func (n *scopeNotes) fillCalls(calls []activity.Call) {
+	for i := range calls {
+		call := &calls[i]
+		thread := n.byThread[call.Thread]
+		if call.Scope == 0 && hasNote(call.Start) && thread != nil {
+			call.Scope = thread.scopeAt(call.Start)
+		}
+	}
+}
+
+// hasNote reports whether a note holds for the call that began at a time. The clock gives such a call an odd time.
+func hasNote(start int64) bool { return start%2 != 0 }
 
 // firstAfter returns the index of the first note that is later than a time.
 func (t *threadNotes) firstAfter(time int64) int {

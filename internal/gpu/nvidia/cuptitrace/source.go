@@ -167,6 +167,7 @@ func (s *Source) Read(batch *activity.Batch) error {
 	notices := s.reader.finish(batch, s.library.Version())
 
 	s.notes.fetch()
+	s.notes.fillCalls(batch.Calls)
 	s.notes.fill(batch.Launches)
 	return errors.Join(readErr, droppedErr, lossErr, notices)
 }

@@ -7,8 +7,13 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/internal/gpu/nvidia/cuptiabi"
 )
 
-// maxWaitingScopes bounds the scope ids whose calls have not come.
-const maxWaitingScopes = 1 << 15
+const (
+	// maxWaitingScopes bounds the scope ids whose calls have not come.
+	maxWaitingScopes = 1 << 15
+
+	// maxCallKinds bounds the API functions that are remembered. CUDA has about 1,400.
+	maxCallKinds = 1 << 12
+)
 
 // A Translator adds CUPTI's work and calls to batches. It ties each call to its scope, and widens correlation ids.
 //
@@ -25,12 +30,16 @@ type Translator struct {
 	latestCorrelation uint32
 	waitingScopes     aging.Map[uint32, uint64]
 
-	lastCall callKind // The next call is most often of the same function.
+	lastCall  *callKind // The next call is most often of the same function.
+	callKinds map[string]*callKind
+
+	stalls stalls
 }
 
 // NewTranslator returns a translator that has seen no record.
 func NewTranslator() *Translator {
-	t := &Translator{}
+	t := &Translator{lastCall: &callKind{}, callKinds: map[string]*callKind{}}
+	t.stalls.knownKernels.Limit = maxKnownKernels
 	t.waitingScopes.Limit = maxWaitingScopes
 	return t
 }
@@ -61,6 +70,9 @@ func (t *Translator) Widen(id uint32) uint64 {
 func (t *Translator) AddWork(batch *activity.Batch, work *activity.Record) {
 	batch.Records = append(batch.Records, *work)
 	batch.Records[len(batch.Records)-1].Correlation = t.Widen(uint32(work.Correlation))
+	if work.Kind == activity.Memcpy {
+		t.stalls.noteBytes(uint32(work.Correlation), work.Bytes)
+	}
 }
 
 // AddExternalID notes the id that was on top of a stack during a call. Other tools' stacks are ignored.
@@ -78,28 +90,49 @@ func (t *Translator) AddExternalID(stack uint32, id uint64, correlation uint32) 
 // A Call is a call of the driver or the runtime.
 type Call struct {
 	Name        string
-	Start       int64
+	Start, End  int64
 	Thread      uint32
 	Correlation uint32
-	Failed      bool
+	Result      uint32 // zero for success
+	Runtime     bool
 }
 
-// AddCall adds a call if it is a launch. Before CUPTI 12.6 every call is recorded, not just the launches.
+// AddCall adds a call as a launch if it is one, and as an [activity.Call] if it may explain a gap. Before CUPTI 12.6
+// all other calls are recorded too.
 func (t *Translator) AddCall(batch *activity.Batch, call *Call) {
 	scope := t.takeScope(call.Correlation)
 	if call.Name != t.lastCall.name {
-		t.lastCall = kindOfCall(call.Name)
+		t.lastCall = t.kindOf(call.Name)
 	}
-	if !t.lastCall.launches {
-		return
+	kind := t.lastCall
+	var wide uint64
+	if kind.launches {
+		wide = t.Widen(call.Correlation)
+		batch.Launches = append(batch.Launches, activity.Launch{
+			Correlation: wide,
+			Scope:       scope,
+			Time:        call.Start,
+			Thread:      call.Thread,
+			Many:        kind.many,
+		})
 	}
-	batch.Launches = append(batch.Launches, activity.Launch{
-		Correlation: t.Widen(call.Correlation),
-		Scope:       scope,
-		Time:        call.Start,
-		Thread:      call.Thread,
-		Many:        t.lastCall.many,
-	})
+	// By CUPTI's headers, a call whose times could not be had has zeros for them.
+	if kind.function.Matters(call.Start, call.End, call.Result != 0) && call.Start > 0 {
+		t.stalls.add(batch, call, &kind.function, scope, wide)
+	}
+}
+
+func (t *Translator) kindOf(name string) *callKind {
+	kind := t.callKinds[name]
+	if kind != nil {
+		return kind
+	}
+	if len(t.callKinds) == maxCallKinds {
+		clear(t.callKinds)
+	}
+	described := kindOfCall(name)
+	t.callKinds[name] = &described
+	return &described
 }
 
 // takeScope returns the scope id that waits for a call, or zero.
@@ -165,6 +198,17 @@ func Direction(copyKind uint32) activity.Direction {
 		return activity.HostToHost
 	case cuptiabi.CopyPtoP:
 		return activity.PeerToPeer
+	}
+	return 0
+}
+
+// HostMemory translates the CUpti_ActivityMemoryKind of a copy's source and destination. Managed memory gives zero.
+func HostMemory(source, destination uint32) activity.HostMemory {
+	switch {
+	case source == cuptiabi.MemoryPageable, destination == cuptiabi.MemoryPageable:
+		return activity.Pageable
+	case source == cuptiabi.MemoryPinned, destination == cuptiabi.MemoryPinned:
+		return activity.Pinned
 	}
 	return 0
 }

@@ -80,12 +80,8 @@ var launchCases = map[string]bool{
 	"":                                    false,
 }
 
-// The C code decides which calls CUPTI records, and the Go code which recorded calls are launches.
-func TestGoAndCAgreeOnWhatALaunchIs(t *testing.T) {
-	for name, want := range launchCases {
-		assert.Equal(t, want, kindOfCall(name).launches, "in Go: %q", name)
-	}
-
+// rulesInC compiles and loads the rules by which the C code chooses calls.
+func rulesInC(t *testing.T) *dl.Library {
 	if err := dl.Supported(); err != nil {
 		t.Skip(err)
 	}
@@ -93,12 +89,24 @@ func TestGoAndCAgreeOnWhatALaunchIs(t *testing.T) {
 	compile := exec.Command("cc", "-x", "c", "-shared", "-fPIC", "-I../../capture", "-o", path, "-")
 	compile.Stdin = strings.NewReader(`
 		#include "cupti_launches.h"
+		#include "cupti_stalls.h"
+		int can_stall(const char *name) { return otelgpu_can_stall(name); }
 		int is_launch(const char *name) { return otelgpu_is_launch(name); }
 		int has_many(const char *name) { return otelgpu_has_many_records(name); }`)
 	output, err := compile.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	library, err := dl.Open(path, false)
 	require.NoError(t, err)
+	return library
+}
+
+// The C code decides which calls CUPTI records, and the Go code which recorded calls are launches.
+func TestGoAndCAgreeOnWhatALaunchIs(t *testing.T) {
+	for name, want := range launchCases {
+		assert.Equal(t, want, kindOfCall(name).launches, "in Go: %q", name)
+	}
+
+	library := rulesInC(t)
 	for name, want := range launchCases {
 		got := library.Func("is_launch").Call(uintptr(unsafe.Pointer(dl.CString(name))))
 		assert.Equal(t, want, got != 0, "in C: %q", name)
