@@ -14,6 +14,7 @@
 #define KERNEL(...) FORM(CALL_KERNEL, __VA_ARGS__)
 #define COPY(...) FORM(CALL_COPY, __VA_ARGS__)
 #define SET(...) FORM(CALL_SET, __VA_ARGS__)
+#define ALLOCATE(...) FORM(CALL_ALLOCATE, __VA_ARGS__)
 #define ANY_FORM(kind_, name_) .name = name_, .kind = kind_
 #define SHORT(name_) .name = name_, .handling = AS_SHORT, .form = 1
 
@@ -27,19 +28,19 @@ static const struct function functions[] = {
 	{KERNEL("cuLaunchGridAsync", 1, 2000), .object = 1, .stream = 4},
 	{FORM(CALL_GRAPH, "cuGraphLaunch", 1, 10000), .stream = 2},
 
-	{COPY("cuMemcpy", 1, 4000), .size = 3},
-	{COPY("cuMemcpyAsync", 1, 4000), .size = 3, .stream = 4},
-	{COPY("cuMemcpyWithAttributesAsync", 1, 13020), .size = 3, .stream = 5},
+	{COPY("cuMemcpy", 1, 4000), .size = 3, .destination = 1, .object = 2},
+	{COPY("cuMemcpyAsync", 1, 4000), .size = 3, .stream = 4, .destination = 1, .object = 2},
+	{COPY("cuMemcpyWithAttributesAsync", 1, 13020), .size = 3, .stream = 5, .destination = 1, .object = 2},
 	{COPY("cuMemcpyPeer", 1, 4000), .size = 5, .direction = PEER},
 	{COPY("cuMemcpyPeerAsync", 1, 4000), .size = 5, .stream = 6, .direction = PEER},
-	{COPY("cuMemcpyHtoD", 2, 3020), .size = 3, .direction = HOST_TO_DEVICE},
-	{COPY("cuMemcpyHtoDAsync", 2, 3020), .size = 3, .stream = 4, .direction = HOST_TO_DEVICE},
-	{COPY("cuMemcpyHtoA", 2, 3020), .size = 4, .direction = HOST_TO_DEVICE},
-	{COPY("cuMemcpyHtoAAsync", 2, 3020), .size = 4, .stream = 5, .direction = HOST_TO_DEVICE},
-	{COPY("cuMemcpyDtoH", 2, 3020), .size = 3, .direction = DEVICE_TO_HOST},
-	{COPY("cuMemcpyDtoHAsync", 2, 3020), .size = 3, .stream = 4, .direction = DEVICE_TO_HOST},
-	{COPY("cuMemcpyAtoH", 2, 3020), .size = 4, .direction = DEVICE_TO_HOST},
-	{COPY("cuMemcpyAtoHAsync", 2, 3020), .size = 4, .stream = 5, .direction = DEVICE_TO_HOST},
+	{COPY("cuMemcpyHtoD", 2, 3020), .size = 3, .direction = HOST_TO_DEVICE, .object = 2},
+	{COPY("cuMemcpyHtoDAsync", 2, 3020), .size = 3, .stream = 4, .direction = HOST_TO_DEVICE, .object = 2},
+	{COPY("cuMemcpyHtoA", 2, 3020), .size = 4, .direction = HOST_TO_DEVICE, .object = 3},
+	{COPY("cuMemcpyHtoAAsync", 2, 3020), .size = 4, .stream = 5, .direction = HOST_TO_DEVICE, .object = 3},
+	{COPY("cuMemcpyDtoH", 2, 3020), .size = 3, .direction = DEVICE_TO_HOST, .destination = 1},
+	{COPY("cuMemcpyDtoHAsync", 2, 3020), .size = 3, .stream = 4, .direction = DEVICE_TO_HOST, .destination = 1},
+	{COPY("cuMemcpyAtoH", 2, 3020), .size = 4, .direction = DEVICE_TO_HOST, .destination = 1},
+	{COPY("cuMemcpyAtoHAsync", 2, 3020), .size = 4, .stream = 5, .direction = DEVICE_TO_HOST, .destination = 1},
 	{COPY("cuMemcpyDtoD", 2, 3020), .size = 3, .direction = DEVICE_TO_DEVICE},
 	{COPY("cuMemcpyDtoDAsync", 2, 3020), .size = 3, .stream = 4, .direction = DEVICE_TO_DEVICE},
 	{COPY("cuMemcpyDtoA", 2, 3020), .size = 4, .direction = DEVICE_TO_DEVICE},
@@ -82,8 +83,48 @@ static const struct function functions[] = {
 	{ANY_FORM(CALL_WAIT_STREAM, "cuStreamSynchronize"), .stream = 1},
 	{ANY_FORM(CALL_WAIT_CONTEXT, "cuCtxSynchronize")},
 	{ANY_FORM(CALL_WAIT, "cuEventSynchronize")},
-	{ANY_FORM(CALL_WAIT, "cuMemFree")},
-	{ANY_FORM(CALL_WAIT, "cuMemFreeHost")},
+
+	{ALLOCATE("cuMemAlloc", 2, 3020), .size = 2},
+	{ALLOCATE("cuMemAllocPitch", 2, 3020), .size = 3, .measure = IN_ROWS},
+	{ALLOCATE("cuMemAllocManaged", 1, 6000), .size = 2},
+	{ALLOCATE("cuMemAllocAsync", 1, 11020), .size = 2, .stream = 3},
+	{ALLOCATE("cuMemAllocFromPoolAsync", 1, 11020), .size = 2, .stream = 4},
+	{ALLOCATE("cuMemCreate", 1, 10020), .size = 2},
+	{ALLOCATE("cuMemAllocHost", 2, 3020), .size = 2},
+	{ALLOCATE("cuMemHostAlloc", 1, 2020), .size = 2},
+	{ALLOCATE("cuMemHostRegister", 2, 6050), .size = 2},
+	{ANY_FORM(CALL_ALLOCATE, "cuMemMap")},
+	{ANY_FORM(CALL_ALLOCATE, "cuMemSetAccess")},
+	{ANY_FORM(CALL_ALLOCATE, "cuArrayCreate")},
+	{ANY_FORM(CALL_ALLOCATE, "cuArray3DCreate")},
+
+	{ANY_FORM(CALL_WAIT_AND_FREE, "cuMemFree")},
+	{ANY_FORM(CALL_WAIT_AND_FREE, "cuMemFreeHost")},
+	{ANY_FORM(CALL_FREE, "cuMemRelease")},
+	{ANY_FORM(CALL_FREE, "cuMemUnmap")},
+	{ANY_FORM(CALL_FREE, "cuMemHostUnregister")},
+	{ANY_FORM(CALL_FREE, "cuMemPoolTrimTo")},
+	{ANY_FORM(CALL_FREE, "cuArrayDestroy")},
+
+	{ANY_FORM(CALL_LOAD_CODE, "cuModuleLoad")},
+	{ANY_FORM(CALL_LOAD_CODE, "cuModuleLoadData")},
+	{ANY_FORM(CALL_LOAD_CODE, "cuModuleLoadDataEx")},
+	{ANY_FORM(CALL_LOAD_CODE, "cuModuleLoadFatBinary")},
+	{ANY_FORM(CALL_LOAD_CODE, "cuModuleGetFunction")},
+	{ANY_FORM(CALL_LOAD_CODE, "cuLibraryLoadData")},
+	{ANY_FORM(CALL_LOAD_CODE, "cuLibraryLoadFromFile")},
+	{ANY_FORM(CALL_LOAD_CODE, "cuLibraryGetModule")},
+	{ANY_FORM(CALL_LOAD_CODE, "cuLibraryGetKernel")},
+	{ANY_FORM(CALL_LOAD_CODE, "cuFuncLoad")},
+	{ANY_FORM(CALL_LOAD_CODE, "cuLinkAddData")},
+	{ANY_FORM(CALL_LOAD_CODE, "cuLinkAddFile")},
+	{ANY_FORM(CALL_LOAD_CODE, "cuLinkComplete")},
+
+	{ANY_FORM(CALL_BUILD_GRAPH, "cuGraphInstantiate")},
+	{ANY_FORM(CALL_BUILD_GRAPH, "cuGraphInstantiateWithFlags")},
+	{ANY_FORM(CALL_BUILD_GRAPH, "cuGraphInstantiateWithParams")},
+	{ANY_FORM(CALL_BUILD_GRAPH, "cuGraphExecUpdate")},
+	{ANY_FORM(CALL_BUILD_GRAPH, "cuGraphUpload"), .stream = 2},
 
 	{ANY_FORM(CALL_DESTROY_STREAM, "cuStreamDestroy"), .stream = 1},
 	{ANY_FORM(CALL_DESTROY_CONTEXT, "cuCtxDestroy"), .object = 1},
@@ -168,13 +209,20 @@ static enum direction direction_between(int from, int to) {
 	return to == CUDA_ABI_MEMORYTYPE_HOST ? DEVICE_TO_HOST : DEVICE_TO_DEVICE;
 }
 
+// A shape says of which type its ends are. The field for an end's host memory means nothing with another type.
+static void *host_end(int memory_type, void *host) { return memory_type == CUDA_ABI_MEMORYTYPE_HOST ? host : NULL; }
+
 static void measure_2d(const struct cuda_copy_2d *copy, struct driver_call *call) {
 	call->bytes = copy->width * copy->height;
+	call->object = host_end(copy->from.memory_type, copy->from.host);
+	call->destination = host_end(copy->to.memory_type, copy->to.host);
 	call->direction = direction_between(copy->from.memory_type, copy->to.memory_type);
 }
 
 static void measure_3d(const struct cuda_copy_3d *copy, struct driver_call *call) {
 	call->bytes = copy->width * copy->height * copy->depth;
+	call->object = host_end(copy->from.memory_type, copy->from.host);
+	call->destination = host_end(copy->to.memory_type, copy->to.host);
 	if (!call->direction) call->direction = direction_between(copy->from.memory_type, copy->to.memory_type);
 }
 
@@ -214,6 +262,8 @@ void otelgpu_function_describe(const struct function *function, const uintptr_t 
 		.kind = function->kind,
 		.stream = function->stream ? (void *)arguments[function->stream] : NULL,
 		.object = function->object ? (void *)arguments[function->object] : NULL,
+		.name = function->name,
+		.destination = function->destination ? (void *)arguments[function->destination] : NULL,
 		.direction = function->direction,
 		.count = 1,
 		.blocks = function->kind == CALL_COPY && !function->stream,

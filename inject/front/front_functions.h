@@ -21,7 +21,7 @@ enum handling {
 	AS_LOOKUP,    // it is cuGetProcAddress
 };
 
-// How a copy or a set gives its size, in the argument that the row names.
+// How a copy, a set or an allocation gives its size, in the argument that the row names.
 enum measure {
 	IN_UNITS,      // as a number of units
 	IN_ROWS,       // as a number of units in a row, and in the next argument a number of rows
@@ -44,6 +44,7 @@ struct function {
 
 	uint8_t stream; // a launch with no such argument uses the default stream, and may block
 	uint8_t object;
+	uint8_t destination;
 	uint8_t size;
 	enum measure measure;
 	uint8_t unit; // bytes; zero means one

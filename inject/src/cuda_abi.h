@@ -20,6 +20,7 @@ enum {
 	CUDA_ABI_EVENT_DEFAULT = 0,
 	CUDA_ABI_EVENT_DISABLE_TIMING = 2,
 
+	CUDA_ABI_POINTER_ATTRIBUTE_MEMORY_TYPE = 2,
 	CUDA_ABI_MEMORYTYPE_HOST = 1,
 	CUDA_ABI_MEMORYTYPE_UNIFIED = 4,
 	CUDA_ABI_MEMCPY_OPERAND_TYPE_POINTER = 1,
@@ -38,7 +39,8 @@ struct cuda_copy_2d {
 	struct {
 		size_t position[2];
 		int memory_type;
-		uint64_t rest[4];
+		void *host;
+		uint64_t rest[3];
 	} from, to;
 	size_t width; // in bytes
 	size_t height;
@@ -49,7 +51,8 @@ struct cuda_copy_3d {
 	struct {
 		size_t position[4];
 		int memory_type;
-		uint64_t rest[6];
+		void *host;
+		uint64_t rest[5];
 	} from, to;
 	size_t width; // in bytes
 	size_t height;

@@ -48,6 +48,8 @@ const char *otelgpu_driver_bind(void) {
 		.device_uuid = need("cuDeviceGetUuid", &missing),
 		.instance_uuid = need("cuDeviceGetUuid_v2", &missing),
 		.memory = need("cuMemGetInfo_v2", &missing),
+		.pointer_attributes = need("cuPointerGetAttributes", &missing),
+		.error_name = need("cuGetErrorName", &missing),
 		.stream_context = need("cuStreamGetCtx", &missing),
 		.stream_flags = need("cuStreamGetFlags", &missing),
 		.stream_id = need("cuStreamGetId", &missing),
@@ -64,6 +66,12 @@ const char *otelgpu_driver_bind(void) {
 		.record_context_event = otelgpu_front->find("cuCtxRecordEvent"),
 	};
 	return missing;
+}
+
+const char *otelgpu_driver_error_name(int error) {
+	const char *name = NULL;
+	otelgpu_driver.error_name(error, &name);
+	return name ? name : "CUDA_ERROR_UNKNOWN";
 }
 
 bool otelgpu_driver_use_context(void *context) {

@@ -27,6 +27,8 @@ struct driver {
 	int (*device_uuid)(uint8_t uuid[16], int device);
 	int (*instance_uuid)(uint8_t uuid[16], int device);
 	int (*memory)(size_t *free, size_t *total);
+	int (*pointer_attributes)(unsigned count, int *attributes, void **values, const void *pointer);
+	int (*error_name)(int error, const char **name);
 	int (*stream_context)(void *stream, void **context);
 	int (*stream_flags)(void *stream, unsigned *flags);
 	int (*stream_id)(void *stream, unsigned long long *id);
@@ -54,6 +56,9 @@ bool otelgpu_driver_find_front(void);
 
 // Looks up the driver's functions. Returns the name of one that it lacks and light mode needs, or NULL.
 const char *otelgpu_driver_bind(void);
+
+// Returns the name of a result other than success, such as CUDA_ERROR_OUT_OF_MEMORY.
+const char *otelgpu_driver_error_name(int error);
 
 // Makes a context current, and returns what to pass to otelgpu_driver_restore_context.
 bool otelgpu_driver_use_context(void *context);

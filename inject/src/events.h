@@ -41,11 +41,13 @@ struct run_report {
 	bool untimed; // its start and end are not known
 };
 
+enum { TALLY_MEMORY_SHIFT = 4 };
+
 // The launches of one sort in a run, laid out as the reader takes them.
 struct tally {
-	uint8_t kind;      // an enum call_kind
-	uint8_t direction; // an enum direction
-	uint16_t name;     // the number of a kernel's symbol, or zero
+	uint8_t kind;  // an enum call_kind
+	uint8_t copy;  // an enum direction, and from TALLY_MEMORY_SHIFT up an enum host_memory
+	uint16_t name; // the number of a kernel's symbol, or zero
 	uint32_t count;
 	uint64_t bytes;
 };

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 // The name under which the front library exports its struct front. Change the number with any change to this file.
-#define FRONT_SYMBOL "otelgpu_front_1"
+#define FRONT_SYMBOL "otelgpu_front_2"
 
 // What a call of the driver does, as far as light mode cares.
 enum call_kind {
@@ -31,24 +31,36 @@ enum call_kind {
 	CALL_RESET_DEVICE,    // the object is a device's ordinal
 	CALL_RELEASE_DEVICE,  // the same, but the device's primary context ends only with its last user
 	CALL_UNLOAD_CODE,     // the handles of some kernels may be used again afterwards
+	CALL_WAIT_AND_FREE,   // frees memory, and may block until other work has ended
+	CALL_FREE,            // frees or unmaps memory
+	CALL_ALLOCATE,        // allocates, maps or pins memory
+	CALL_LOAD_CODE,       // loads or links a module, a library or a kernel
+	CALL_BUILD_GRAPH,     // makes a graph ready to be launched
 };
 
 // The values are those of activity.Direction.
 enum direction { UNKNOWN_DIRECTION, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, HOST_TO_HOST, PEER, DIRECTIONS };
 
-// One call of the driver.
+// The values are those of activity.HostMemory.
+enum host_memory { UNKNOWN_MEMORY, PINNED, PAGEABLE, HOST_MEMORIES };
+
+// One call of the driver. Each launch of a kernel clears one of these, so it must stay small.
 struct driver_call {
 	enum call_kind kind;
-	void *stream; // never NULL: the default stream is CUDA_STREAM_LEGACY or CUDA_STREAM_PER_THREAD
-	void *object; // a kernel, or what the kind says
-	void *note;   // is NULL at first, and carries whatever the observer likes from before the call to after it
-
 	uint32_t count; // of launches, which is one except for a batch of copies
 
-	// These are for copies and sets.
+	void *stream; // never NULL: the default stream is CUDA_STREAM_LEGACY or CUDA_STREAM_PER_THREAD
+	void *object; // a kernel, the source of a copy if that may be host memory, or what the kind says
+	void *note;   // is NULL at first, and carries whatever the observer likes from before the call to after it
+
+	const char *name; // of the function, without a suffix; NULL for some that are neither waits nor copies
+	uint64_t bytes;   // of a copy, a set or an allocation
+
+	// These are for copies.
+	void *destination; // if that may be host memory
 	enum direction direction;
-	uint64_t bytes;
-	bool blocks; // the call may return only when its work has ended
+	uint8_t host_memory; // an enum host_memory, which the observer finds out
+	bool blocks;         // the call may return only when its work has ended
 };
 
 // An observer sees the program's calls, inside the gate. It does not see a call that is made within another.

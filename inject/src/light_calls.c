@@ -7,8 +7,10 @@
 #include "driver.h"
 #include "gpu.h"
 #include "light_captures.h"
+#include "light_copies.h"
 #include "light_others.h"
 #include "light_runs.h"
+#include "light_stalls.h"
 #include "light_streams.h"
 #include "light_thread.h"
 #include "system.h"
@@ -37,8 +39,6 @@ static struct calling_thread *new_thread(void) {
 	thread->own.thread = ++last_number;
 	thread->own.tid = otelgpu_thread_id();
 	thread->own.scope = otelgpu_thread_sync();
-	// CUDA has started by now, and our last runs must be read before its own exit handlers end it.
-	if (thread->own.thread == 1) otelgpu_gpu_renew_exit_handler();
 	return thread;
 }
 
@@ -90,10 +90,18 @@ static inline bool may_block(const struct driver_call *call) {
 	return call->kind == CALL_COPY || call->kind == CALL_SET;
 }
 
+// CUDA has started by the first launch, and our last runs must be read before its own exit handlers end it.
+static void renew_exit_handler_once(void) {
+	static _Atomic bool is_done;
+	if (!is_done && !atomic_exchange(&is_done, true)) otelgpu_gpu_renew_exit_handler();
+}
+
 // A kernel or a graph is launched under the stream's lock, so that its place among the events is certain.
 static void before_launch(struct calling_thread *thread, struct driver_call *call) {
+	renew_exit_handler_once();
 	if (otelgpu_captures_include(call->stream)) return;
 	if (call->blocks) thread_close_runs(thread);
+	if (call->kind == CALL_COPY && capture_is_on) otelgpu_copy_examine(call);
 	// The record is made even if the launch is not counted, since a window has to know all contexts.
 	struct stream *stream = otelgpu_stream_lock(call->stream, thread->own.thread, thread->last_stream);
 	bool is_counted = capture_is_on && !window_is_open && call->count;
@@ -195,20 +203,28 @@ static inline void count_kernel(const struct calling_thread *thread, const struc
 
 __attribute__((noinline)) static void before_any_call(void **data, struct driver_call *call) {
 	if (!*data) *data = new_thread();
-	if (!*data) return;
+	struct calling_thread *thread = *data;
+	if (!thread) return;
+	bool had_runs = thread->may_have_runs;
 	if (is_launch(call)) {
-		before_launch(*data, call);
+		before_launch(thread, call);
 	} else {
-		otelgpu_others_before(*data, call);
+		otelgpu_others_before(thread, call);
 	}
+	otelgpu_stall_begin(thread, call, had_runs);
 }
 
 __attribute__((noinline)) static void after_any_call(void *data, struct driver_call *call, int result) {
 	if (!data) return;
+	bool has_stalled = otelgpu_stall_end(data, call, result);
 	if (!is_launch(call)) {
 		otelgpu_others_after(data, call, result);
 	} else if (call->note) {
 		after_launch(data, call, result);
+	}
+	if (has_stalled && capture_is_on) {
+		struct launcher launcher = launcher_of(data);
+		otelgpu_stall_report(data, &launcher, call, result);
 	}
 }
 

@@ -93,6 +93,7 @@ void otelgpu_others_before(struct calling_thread *thread, struct driver_call *ca
 	case CALL_HOLD_STREAM: before_other_work(thread, call->stream); break;
 	case CALL_WAIT_STREAM: before_stream_wait(thread, call); break;
 	case CALL_WAIT_CONTEXT: otelgpu_streams_close(&(struct run_choice){.all = true}, thread->own.thread); break;
+	case CALL_WAIT_AND_FREE:
 	case CALL_WAIT: thread_close_runs(thread); break;
 	case CALL_BEGIN_CAPTURE:
 		otelgpu_captures_begin();
@@ -116,6 +117,7 @@ void otelgpu_others_after(const struct calling_thread *thread, const struct driv
 	switch (call->kind) {
 	case CALL_WAIT_STREAM: after_stream_wait(thread, call->note); break;
 	case CALL_WAIT_CONTEXT: otelgpu_streams_close(&(struct run_choice){.marked = true}, own); break;
+	case CALL_WAIT_AND_FREE:
 	case CALL_WAIT: otelgpu_streams_close(&(struct run_choice){.thread = own}, own); break;
 	case CALL_BEGIN_CAPTURE: after_begin_capture(call->note, result); break;
 	case CALL_END_CAPTURE: after_end_capture(thread, call->stream); break;

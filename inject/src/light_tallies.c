@@ -37,12 +37,13 @@ static struct known_launch *find_kernel(struct tallies *tallies, void *kernel) {
 
 static struct known_launch *find(struct tallies *tallies, const struct driver_call *call) {
 	if (call->kind == CALL_KERNEL) return find_kernel(tallies, call->object);
-	if (call->kind == CALL_COPY) return &tallies->copies[call->direction];
+	if (call->kind == CALL_COPY) return &tallies->copies[call->direction][call->host_memory];
 	return call->kind == CALL_SET ? &tallies->sets : &tallies->graphs;
 }
 
 static struct tally empty_tally(const struct driver_call *call, uint16_t name) {
-	return (struct tally){.kind = (uint8_t)call->kind, .direction = (uint8_t)call->direction, .name = name};
+	uint8_t copy = (uint8_t)(call->direction | call->host_memory << TALLY_MEMORY_SHIFT);
+	return (struct tally){.kind = (uint8_t)call->kind, .copy = copy, .name = name};
 }
 
 struct known_launch *otelgpu_tallies_add(struct tallies *tallies, const struct driver_call *call) {

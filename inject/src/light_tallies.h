@@ -1,4 +1,4 @@
-// Counts the launches of a stream's open run: kernels by name, copies by direction, sets and graphs.
+// Counts the launches of a stream's open run: kernels by name, copies by direction and host memory, sets and graphs.
 //
 // A stream remembers its kernels from run to run, so that the driver is asked for a name only once. The caller of each
 // function that takes tallies holds the stream's lock.
@@ -38,7 +38,7 @@ struct tallies {
 	struct tally list[MAX_TALLIES];
 	struct known_launch *of[MAX_TALLIES];
 
-	struct known_launch copies[DIRECTIONS];
+	struct known_launch copies[DIRECTIONS][HOST_MEMORIES];
 	struct known_launch sets;
 	struct known_launch graphs;
 	struct known_launch nameless; // stands for all kernels while there is no memory for the table

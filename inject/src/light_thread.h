@@ -7,12 +7,21 @@
 
 #include "light_streams.h"
 
+// The thread's present or last call of those that light_stalls.h times.
+struct stall {
+	int64_t start;
+	int64_t end;
+	bool matters; // it is reported however short it is
+};
+
 // Only the thread itself uses its record.
 struct calling_thread {
 	struct launcher own; // with the scope that thread_scopes.c has for the thread
 	struct stream *last_stream;
 	bool may_have_runs;
 	uint64_t run_of_call; // the serial of the run that has counted the copy or set under way
+	struct stall stall;
+	bool allocation_failed; // its last allocation did
 };
 
 // Closes the runs that the thread has open, or marks them to be closed. The thread is inside the gate.

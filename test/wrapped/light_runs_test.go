@@ -131,7 +131,7 @@ func TestLightCountsCopiesAndTheirBytes(t *testing.T) {
 		"transfer 3 dtoh-sync 4000", "transfer 3 dtod 50000", "transfer 3 unified 600000",
 		"transfer 3 set8 7", "transfer 3 set32 80", "leave")
 	p.finishWithoutLoss()
-	p.expectWork(levelLight, paths{"1/HtoD": 2, "1/DtoH": 2, "1/DtoD": 1, "1/unknown": 1, "1/memset": 2})
+	p.expectWork(levelLight, paths{"1/HtoD": 3, "1/DtoH": 2, "1/DtoD": 1, "1/memset": 2})
 	var copied, set int64
 	for _, s := range p.summaries(levelLight)["1"] {
 		copied += s.Int(semconv.MemcpyBytes)

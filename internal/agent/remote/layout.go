@@ -115,12 +115,15 @@ const (
 
 // The offsets in each tally of eventRun.
 const (
-	tallyKind      = 0 // one byte, an activity.Kind
-	tallyDirection = 1 // one byte, an activity.Direction
-	tallyName      = 2 // uint16, the number of a kernel's symbol or zero
-	tallyCount     = 4 // uint32
-	tallyBytes     = 8 // uint64
-	tallySize      = 16
+	tallyKind  = 0 // one byte, an activity.Kind
+	tallyCopy  = 1 // one byte, an activity.Direction and an activity.HostMemory
+	tallyName  = 2 // uint16, the number of a kernel's symbol or zero
+	tallyCount = 4 // uint32
+	tallyBytes = 8 // uint64
+	tallySize  = 16
+
+	directionMask   = 0x0f // the bits of tallyCopy that are the direction
+	hostMemoryShift = 4    // the bits from here up are the host memory
 )
 
 // The offsets in the body of eventDevice.

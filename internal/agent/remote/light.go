@@ -73,11 +73,12 @@ func (l *lightEvents) newTallies(n int) []activity.Tally {
 func (l *lightEvents) decodeTally(tally *activity.Tally, data []byte) {
 	number := order.Uint16(data[tallyName:])
 	*tally = activity.Tally{
-		Kind:      activity.Kind(data[tallyKind]),
-		Direction: activity.Direction(data[tallyDirection]),
-		Count:     order.Uint32(data[tallyCount:]),
-		Name:      l.symbol(number),
-		Bytes:     order.Uint64(data[tallyBytes:]),
+		Kind:       activity.Kind(data[tallyKind]),
+		Direction:  activity.Direction(data[tallyCopy] & directionMask),
+		HostMemory: activity.HostMemory(data[tallyCopy] >> hostMemoryShift),
+		Count:      order.Uint32(data[tallyCount:]),
+		Name:       l.symbol(number),
+		Bytes:      order.Uint64(data[tallyBytes:]),
 	}
 	if number != 0 && tally.Name == "" {
 		l.unnamed = append(l.unnamed, unnamedTally{tally, number})

@@ -21,6 +21,7 @@ import (
 // These are values of enum call_kind in inject/src/front.h.
 const (
 	callKernel        = 1
+	callCopy          = 2
 	callGraph         = 4
 	callUnknownLaunch = 5
 )
@@ -45,8 +46,8 @@ type form struct {
 	version   int
 	arguments []string
 
-	kind, isShort        int
-	stream, object, size int // the numbers of arguments, from one
+	kind, isShort                     int
+	stream, object, destination, size int // the numbers of arguments, from one
 }
 
 // formsOf reads the forms from a release's header, and asks the table about each.
@@ -75,7 +76,7 @@ func formsOf(t *testing.T, release cuptitest.Release) []form {
 	answers := strings.NewReader(string(output))
 	for i := range forms {
 		f := &forms[i]
-		_, err := fmt.Fscan(answers, &f.kind, &f.isShort, &f.stream, &f.object, &f.size)
+		_, err := fmt.Fscan(answers, &f.kind, &f.isShort, &f.stream, &f.object, &f.destination, &f.size)
 		require.NoError(t, err)
 	}
 	return forms
@@ -105,7 +106,15 @@ func (f form) check(t *testing.T) {
 	}
 	if callKernel < f.kind && f.kind < callGraph {
 		require.NotZero(t, f.size, label)
-		assert.Regexp(t, `(ByteCount|size|sizes| N|Width|pCopy|opList|op)$`, f.arguments[f.size-1], label)
+	}
+	if f.kind == callCopy && f.object != 0 {
+		assert.Regexp(t, `src(Host)?$`, f.arguments[f.object-1], label)
+	}
+	if f.destination != 0 {
+		assert.Regexp(t, `dst(Host)?$`, f.arguments[f.destination-1], label)
+	}
+	if f.size != 0 {
+		assert.Regexp(t, `(ByteCount|size|sizes| N|Width|WidthInBytes|pCopy|opList|op)$`, f.arguments[f.size-1], label)
 	}
 }
 

@@ -120,6 +120,7 @@ struct copy_operation {
 
 int cuInit(unsigned flags);
 int cuDriverGetVersion(int *version);
+int cuGetErrorName(int result, const char **name);
 int cuGetProcAddress(const char *name, void **function, int version, uint64_t flags);
 int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *status);
 int cuGetExportTable(const void **table, const void *id);
@@ -193,6 +194,10 @@ int cuKernelGetName(const char **name, CUfunction kernel);
 int cuMemAlloc_v2(CUdeviceptr *address, size_t bytes);
 int cuMemFree_v2(CUdeviceptr address);
 int cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes);
+// Pinned memory has an address and no contents either.
+int cuMemHostAlloc(void **address, size_t bytes, unsigned flags);
+// The only attribute that it knows is the type of the memory.
+int cuPointerGetAttributes(unsigned count, int *attributes, void **values, CUdeviceptr address);
 
 // A copy or a set moves nothing, and takes a nanosecond for each byte.
 BOTH_FORMS(cuMemcpyHtoD_v2, _ptds, CUdeviceptr to, const void *from, size_t bytes);

@@ -1,7 +1,8 @@
 // Compares the front library's declarations with NVIDIA's, and prints its table.
 //
 // For each line "name version" of its input, it prints the function's kind, whether it is passed on as a short call,
-// and the numbers of its arguments for the stream, the object and the size. It prints zeros for a function with no row.
+// and the numbers of its arguments for the stream, the object, the destination and the size. It prints zeros for a
+// function with no row.
 
 #include "front_functions.c"
 
@@ -19,6 +20,7 @@ SAME_VALUE(STREAM_CAPTURE_STATUS_NONE);
 SAME_VALUE(STREAM_CAPTURE_MODE_RELAXED);
 SAME_VALUE(EVENT_DEFAULT);
 SAME_VALUE(EVENT_DISABLE_TIMING);
+SAME_VALUE(POINTER_ATTRIBUTE_MEMORY_TYPE);
 SAME_VALUE(MEMORYTYPE_HOST);
 SAME_VALUE(MEMORYTYPE_UNIFIED);
 
@@ -27,6 +29,8 @@ SAME_PLACE(cuda_launch_config, stream, CUlaunchConfig, hStream);
 #define SAME_COPY(ours, theirs) \
 	SAME_PLACE(ours, from.memory_type, theirs, srcMemoryType); \
 	SAME_PLACE(ours, to.memory_type, theirs, dstMemoryType); \
+	SAME_PLACE(ours, from.host, theirs, srcHost); \
+	SAME_PLACE(ours, to.host, theirs, dstHost); \
 	SAME_PLACE(ours, width, theirs, WidthInBytes); \
 	SAME_PLACE(ours, height, theirs, Height)
 SAME_COPY(cuda_copy_2d, CUDA_MEMCPY2D);
@@ -53,6 +57,7 @@ int main(void) {
 	while (scanf("%127s %d", name, &version) == 2) {
 		const struct function *row = otelgpu_function_of_version(name, version);
 		if (!row) row = &no_row;
-		printf("%d %d %d %d %d\n", row->kind, row->handling == AS_SHORT, row->stream, row->object, row->size);
+		bool is_short = row->handling == AS_SHORT;
+		printf("%d %d %d %d %d %d\n", row->kind, is_short, row->stream, row->object, row->destination, row->size);
 	}
 }

@@ -86,6 +86,17 @@ int cuDriverGetVersion(int *version) {
 	return SUCCESS;
 }
 
+int cuGetErrorName(int result, const char **name) {
+	INSIDE();
+	switch (result) {
+	case INVALID_VALUE: *name = "CUDA_ERROR_INVALID_VALUE"; break;
+	case OUT_OF_MEMORY: *name = "CUDA_ERROR_OUT_OF_MEMORY"; break;
+	case LAUNCH_FAILED: *name = "CUDA_ERROR_LAUNCH_FAILED"; break;
+	default: *name = NULL;
+	}
+	return *name ? SUCCESS : INVALID_VALUE;
+}
+
 static void release_kernels(void) {
 	lock();
 	release();

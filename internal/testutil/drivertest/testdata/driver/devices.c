@@ -10,6 +10,11 @@
 // A device address is DEVICE_ADDRESS, plus the allocation's size times DEVICE_COUNT, plus the device.
 #define DEVICE_ADDRESS (UINT64_C(1) << 60)
 
+// All pinned memory has this address.
+#define PINNED_ADDRESS (UINT64_C(1) << 59)
+
+enum { POINTER_MEMORY_TYPE = 2 };
+
 static size_t used_bytes[DEVICE_COUNT];
 
 int check_device(int device) { return device >= 0 && device < DEVICE_COUNT ? SUCCESS : INVALID_DEVICE; }
@@ -80,5 +85,25 @@ int cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
 	TRY(current_context(&context));
 	*free_bytes = MEMORY_SIZE - used_bytes[context->device];
 	*total_bytes = MEMORY_SIZE;
+	return SUCCESS;
+}
+
+int cuMemHostAlloc(void **address, size_t bytes, unsigned flags) {
+	ENTER();
+	struct context *context;
+	TRY(current_context(&context));
+	if (flags) return INVALID_VALUE;
+	if (bytes > MEMORY_SIZE) return OUT_OF_MEMORY;
+	*address = (void *)PINNED_ADDRESS;
+	return SUCCESS;
+}
+
+int cuPointerGetAttributes(unsigned count, int *attributes, void **values, CUdeviceptr address) {
+	ENTER();
+	if (count != 1 || *attributes != POINTER_MEMORY_TYPE) return INVALID_VALUE;
+	unsigned *type = *values;
+	*type = 0;
+	if (address == PINNED_ADDRESS) *type = MEMORY_HOST;
+	if (is_device_address(address)) *type = MEMORY_DEVICE;
 	return SUCCESS;
 }

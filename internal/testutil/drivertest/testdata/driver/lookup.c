@@ -26,6 +26,7 @@ enum { FIRST_PER_THREAD_VERSION = 7000 };
 static const struct form forms[] = {
 	PLAIN(cuInit, , 2000),
 	PLAIN(cuDriverGetVersion, , 2020),
+	PLAIN(cuGetErrorName, , 6000),
 	PLAIN(cuGetProcAddress, , 11030),
 	PLAIN(cuGetProcAddress, _v2, 12000),
 	PLAIN(cuGetExportTable, , 3000),
@@ -89,6 +90,8 @@ static const struct form forms[] = {
 	PLAIN(cuMemAlloc, _v2, 3020),
 	PLAIN(cuMemFree, _v2, 3020),
 	PLAIN(cuMemGetInfo, _v2, 3020),
+	PLAIN(cuMemHostAlloc, , 2020),
+	PLAIN(cuPointerGetAttributes, , 7000),
 	WITH(_ptds, cuMemcpyHtoD, _v2, 3020),
 	WITH(_ptds, cuMemcpyDtoH, _v2, 3020),
 	WITH(_ptsz, cuMemcpyHtoDAsync, _v2, 3020),

@@ -148,10 +148,17 @@ static int copy_batch_3d(CUstream stream, size_t bytes) {
 	return CALL(cuMemcpy3DBatchAsync, 2, list, &failed, 0, stream);
 }
 
+static int copy_pinned(CUstream stream, size_t bytes) {
+	void *pinned;
+	TRY(CALL(cuMemHostAlloc, &pinned, bytes, 0));
+	return CALL(cuMemcpyHtoDAsync_v2, device_memory, pinned, bytes, stream);
+}
+
 int transfer(CUstream stream, const char *sort, size_t bytes) {
 	static char host[1];
 	CUdeviceptr device = device_memory;
 	if (!strcmp(sort, "htod")) return CALL(cuMemcpyHtoDAsync_v2, device, host, bytes, stream);
+	if (!strcmp(sort, "htod-pinned")) return copy_pinned(stream, bytes);
 	if (!strcmp(sort, "dtoh")) return CALL(cuMemcpyDtoHAsync_v2, host, device, bytes, stream);
 	if (!strcmp(sort, "dtod")) return CALL(cuMemcpyDtoDAsync_v2, device, device, bytes, stream);
 	if (!strcmp(sort, "unified")) return CALL(cuMemcpyAsync, device, (CUdeviceptr)host, bytes, stream);
