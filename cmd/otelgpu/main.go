@@ -57,7 +57,7 @@ func newRootCommand(link *supervise.Link) *cobra.Command {
 			cancelOnSignal(cmd)
 		},
 	}
-	root.AddCommand(newReplayCommand(), newViewCommand(), newDoctorCommand(), newCountersCommand())
+	root.AddCommand(newReplayCommand(), newExplainCommand(), newViewCommand(), newDoctorCommand(), newCountersCommand())
 	root.AddCommand(liveCommands(link)...)
 	root.Flags().Bool("version", false, "print the version") // Cobra's own flag would also take -v.
 	root.SetVersionTemplate("otelgpu {{.Version}}\n")

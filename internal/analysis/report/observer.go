@@ -8,17 +8,19 @@ import (
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/explain"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
 // Observer returns an observer that adds a bridge's records and measurements to the report.
-func (r *Report) Observer() bridge.Observer { return &observer{report: r} }
+func (r *Report) Observer() bridge.Observer { return &observer{report: r, explainer: r.run.Observer()} }
 
 type observer struct {
 	bridge.NopObserver
-	report  *Report
-	threads threadNames
+	report    *Report
+	explainer *explain.Observer
+	threads   threadNames
 
 	now   int64                // the time of the latest batch
 	level activity.LevelChange // the last one; zero unless the process is in light mode
@@ -28,7 +30,8 @@ type observer struct {
 }
 
 // Batch implements [bridge.Observer].
-func (o *observer) Batch(b *activity.Batch, _ bridge.Clock) {
+func (o *observer) Batch(b *activity.Batch, clock bridge.Clock) {
+	o.explainer.Batch(b, clock)
 	o.now = max(o.now, b.Time)
 	o.threads.add(b.Threads)
 	for _, device := range b.Devices {
@@ -49,7 +52,13 @@ func (o *observer) LevelChanged(change activity.LevelChange) {
 }
 
 // Closed implements [bridge.Observer].
-func (o *observer) Closed() { o.endWindow(o.now) }
+func (o *observer) Closed() {
+	o.explainer.Closed()
+	o.endWindow(o.now)
+}
+
+// Diagnosed implements [bridge.DiagnosisObserver].
+func (o *observer) Diagnosed(d *bridge.Diagnosis) { o.explainer.Diagnosed(d) }
 
 // endWindow counts the length of the profile window that is open, if one is.
 func (o *observer) endWindow(at int64) {
@@ -60,12 +69,14 @@ func (o *observer) endWindow(at int64) {
 
 // Run implements [bridge.LightObserver].
 func (o *observer) Run(run *bridge.Run) {
+	o.explainer.Run(run)
 	o.report.light.addRun(run)
 	o.countByThread(&run.Owner, run.Thread, run.End-run.Start)
 }
 
 // Record implements [bridge.Observer].
 func (o *observer) Record(record *bridge.Record) {
+	o.explainer.Record(record)
 	r := o.report
 	w := work{count: 1, nanoseconds: record.End - record.Start}
 	r.total.add(w)
@@ -88,12 +99,14 @@ func operationLabel(owner *bridge.Owner) string {
 
 // RenameOperation implements [bridge.Observer].
 func (o *observer) RenameOperation(name, pattern string) {
+	o.explainer.RenameOperation(name, pattern)
 	o.report.operations.rename(name, pattern)
 	o.report.light.operations.rename(name, pattern)
 }
 
 // Measure implements [bridge.Observer].
 func (o *observer) Measure(m bridge.Measurement) {
+	o.explainer.Measure(m)
 	r := o.report
 	switch m.Metric {
 	case semconv.MetricCostTime:

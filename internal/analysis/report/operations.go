@@ -1,5 +1,7 @@
 package report
 
+import "github.com/otelgpu/opentelemetry-gpu/internal/analysis/explain"
+
 const (
 	// maxOperations is the number of operations that are kept apart. Further ones are summed as othersLabel.
 	maxOperations = 256
@@ -11,10 +13,10 @@ const (
 	maxLabel = 256
 
 	// unscopedLabel stands for the operation of work that was launched in no scope.
-	unscopedLabel = "(outside any scope)"
+	unscopedLabel = explain.Unscoped
 
 	// othersLabel stands for all that a table does not list by name.
-	othersLabel = "(others)"
+	othersLabel = explain.OtherOperations
 )
 
 // work is the number and the summed duration of some device records, or of some launches in light mode.

@@ -26,6 +26,7 @@ const operationFormat = "%10s %7s %9v %9s  %s\n"
 // Print writes the report with one call of w.
 func (r *Report) Print(w io.Writer) error {
 	var out bytes.Buffer
+	printFindings(&out, r.run.Findings(), "")
 	r.printCounters(&out)
 	if r.total.count == 0 && r.light.total.count == 0 && len(r.counters) == 0 {
 		r.printEmptiness(&out)
@@ -129,12 +130,17 @@ func (r *Report) printRow(out io.Writer, indent string, line row) {
 	fmt.Fprintf(out, operationFormat, Duration(total), share, line.count, Duration(mean), name)
 }
 
-// printCaveats says what a reader must know to interpret the tables.
-func (r *Report) printCaveats(out io.Writer) {
+// printCoverage says so if capture was off for some of the time.
+func (r *Report) printCoverage(out io.Writer) {
 	if r.captureOffSeconds > 0 {
 		percentOn := 100 * r.captureOnSeconds / (r.captureOnSeconds + r.captureOffSeconds)
 		fmt.Fprintf(out, "Capture was on for %.1f%% of the time; the figures cover that part alone.\n", percentOn)
 	}
+}
+
+// printCaveats says what a reader must know to interpret the tables.
+func (r *Report) printCaveats(out io.Writer) {
+	r.printCoverage(out)
 	if r.graphs.count > 0 {
 		fmt.Fprintf(out, "%.1f%% of the device time is inside %d graph launches. To see their kernels, capture with\n"+
 			"OTELGPU_GRAPH_NODES=true or otelgpu.WithGraphNodes(true).\n", r.graphs.percentOf(r.total), r.graphs.count)

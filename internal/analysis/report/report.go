@@ -1,12 +1,17 @@
-// Package report sums a run into the text that otelgpu prints at its end: a table of operations with their top
-// kernels, what each operation cost, and what was lost. Light mode has a table of its own (light.go).
+// Package report sums a run into the text that otelgpu prints at its end: the findings, a table of operations with
+// their top kernels, what each operation cost, and what was lost. Light mode has a table of its own (light.go).
+// The text of `otelgpu explain` (explanation.go) comes from the same report.
 //
 // Start with [Report]. Its observer (observer.go) fills it from one bridge, [Report.Merge] adds up the reports of
 // several processes, and [Report.Print] (print.go) writes the text.
 package report
 
+import "github.com/otelgpu/opentelemetry-gpu/internal/analysis/explain"
+
 // A Report counts every record, sampled or not. The zero value is empty. It is not safe for concurrent use.
 type Report struct {
+	run explain.Run // the findings, and where the time of the requests went
+
 	total      work // all device records
 	graphs     work // the graph launches whose kernels were not recorded
 	operations operationTable
@@ -37,6 +42,7 @@ type Report struct {
 
 // Merge adds what other has counted. It keeps no part of other.
 func (r *Report) Merge(other *Report) {
+	r.run.Merge(&other.run)
 	r.total.add(other.total)
 	r.graphs.add(other.graphs)
 	r.operations.merge(&other.operations)

@@ -1,5 +1,6 @@
 // Package replayjob is the work of `otelgpu replay`. It opens the inputs and the outputs, sends the files through
-// package replay, and prints the report. Start reading at [Job.Run].
+// package replay, and prints the report. Start reading at [Job.Run]. [Explain] is the same for
+// `otelgpu explain`.
 package replayjob
 
 import (
