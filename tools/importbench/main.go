@@ -1,4 +1,4 @@
-// Command importbench writes a made-up Kineto trace, and measures otelgpu replay
+// Command importbench writes a made-up Kineto trace, and measures otelgpu replay and explain
 // on it beside Python's json.load.
 package main
 
@@ -81,6 +81,12 @@ func compare(size int64, otelgpu, python string) error {
 		if err != nil {
 			return err
 		}
+	}
+	if err := measure("otelgpu replay --report", otelgpu, "replay", trace, "--report"); err != nil {
+		return err
+	}
+	if err := measure("otelgpu explain", otelgpu, "explain", trace); err != nil {
+		return err
 	}
 	fmt.Println()
 	for _, detail := range details {
