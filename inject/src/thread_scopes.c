@@ -149,11 +149,11 @@ static uint64_t unlock_and_sync(struct thread *thread, const struct scope *opene
 	return id;
 }
 
-// Opens a child of the thread's innermost scope.
-static struct scope *open_child(struct thread *thread, const struct scope_options *options, struct thread *owner) {
+// Returns the id of the thread's innermost scope, which is about to get a child.
+static uint64_t innermost_as_parent(const struct thread *thread) {
 	struct scope *parent = innermost(thread);
 	if (parent) parent->is_parent = true;
-	return otelgpu_scope_open(options, owner, thread->tid, id_of(parent));
+	return id_of(parent);
 }
 
 // Returns how deep the thread is in scopes with this closer, counting those that found no room.
@@ -174,18 +174,25 @@ void otelgpu_report_no_room(void) {
 	otelgpu_say("too many scopes are open, so work lacks its parent; look for ranges or samples that are never ended");
 }
 
+static bool is_too_deep(const struct thread *thread) { return thread->refused || thread->depth == MAX_DEPTH; }
+
+// Opens a scope on the thread's stack. Returns NULL if there is no room.
+static struct scope *push(struct thread *thread, const struct scope_options *options, const void *closer,
+                          uint64_t parent) {
+	struct scope *scope = is_too_deep(thread) ? NULL : otelgpu_scope_open(options, thread, thread->tid, parent);
+	if (!scope) return NULL;
+	add_to_stack(thread, scope, closer);
+	thread->depth++;
+	return scope;
+}
+
 otelgpu_status otelgpu_thread_push(const struct scope_options *options, const void *closer, int *depth) {
 	struct thread *thread = lock_thread();
 	if (!thread) return OTELGPU_ERROR_FULL;
 	if (depth) *depth = depth_of(thread, closer);
-	bool too_deep = thread->refused || thread->depth == MAX_DEPTH;
-	struct scope *scope = too_deep ? NULL : open_child(thread, options, thread);
-	if (scope) {
-		add_to_stack(thread, scope, closer);
-		thread->depth++;
-	} else {
-		thread->refused++;
-	}
+	bool too_deep = is_too_deep(thread);
+	struct scope *scope = push(thread, options, closer, innermost_as_parent(thread));
+	if (!scope) thread->refused++;
 	unlock_and_sync(thread, scope);
 
 	if (scope) return OTELGPU_OK;
@@ -242,13 +249,8 @@ otelgpu_status otelgpu_thread_pop(const void *closer, int *depth) {
 uint64_t otelgpu_thread_push_under(const struct scope_options *options, const void *closer, uint64_t parent) {
 	struct thread *thread = lock_thread();
 	if (!thread) return 0;
-	bool too_deep = thread->refused || thread->depth == MAX_DEPTH;
-	struct scope *scope = too_deep ? NULL : otelgpu_scope_open(options, thread, thread->tid, parent);
-	if (scope) {
-		scope->is_parent = true;
-		add_to_stack(thread, scope, closer);
-		thread->depth++;
-	}
+	struct scope *scope = push(thread, options, closer, parent);
+	if (scope) scope->is_parent = true;
 	uint64_t id = id_of(scope);
 	unlock_and_sync(thread, scope);
 	if (!id) otelgpu_report_no_room();
@@ -363,7 +365,10 @@ uint64_t otelgpu_thread_open_detached(const struct scope_options *given) {
 	struct scope_options options = *given;
 	bool takes_attributes = options.kind == KIND_BATCH && !options.attributes;
 	if (takes_attributes) options.attributes = otelgpu_scope_attributes(innermost(thread));
-	struct scope *scope = detached_count < MAX_DETACHED ? open_child(thread, &options, NULL) : NULL;
+	struct scope *scope = NULL;
+	if (detached_count < MAX_DETACHED) {
+		scope = otelgpu_scope_open(&options, NULL, thread->tid, innermost_as_parent(thread));
+	}
 	uint64_t id = id_of(scope);
 	if (scope) {
 		scope->is_parent = true;
