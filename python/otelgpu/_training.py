@@ -15,7 +15,6 @@ import threading
 import weakref
 from collections.abc import Callable
 from time import monotonic_ns
-from types import FunctionType, MethodType
 from typing import Any
 
 from . import _backward, _compiler, _library, _process_exit, _training_loop, _training_trace
@@ -27,8 +26,6 @@ _Function = Callable[..., Any]
 
 # The id that PyTorch gives as the current pass outside any backward pass.
 _NO_PASS = -1
-# A closure of any other type may be more than a function to its optimizer, and is left alone.
-_FUNCTION_TYPES = FunctionType, MethodType, functools.partial
 # PyTorch's own ranges begin like this. They repeat the parts, or come for each layer.
 _PYTORCH_RANGES = (
     "Optimizer.",
@@ -53,6 +50,12 @@ class _Thread(threading.local):
     loop: Loop | None = None
     # The ids of the optimizers that have updated inside the present update or capture, or None outside those.
     updated: list[int] | None = None
+    # Whether the present update has been given a closure.
+    has_closure = False
+    # Whether that closure is taken to be running.
+    is_in_closure = False
+    # The `enable_grad` under which the optimizer has called the closure, if any.
+    closure_guard: object = None
     is_capturing = False
     is_setting_mode = False
 
@@ -89,6 +92,8 @@ def _install() -> None:
         (loaders.DataLoader, "__iter__", functools.partial(_wrap_fetch, data_set="dataset", gets_batch=False)),
         (loaders._BaseDataLoaderIter, "__next__", functools.partial(_wrap_fetch, data_set="_dataset", gets_batch=True)),
         (torch.amp.GradScaler, "step", _wrap_scaler),
+        (torch.enable_grad, "__enter__", _wrap_grad_entry),
+        (torch.enable_grad, "__exit__", _wrap_grad_exit),
         (torch.nn.Module, "train", _wrap_train),
         (autograd.profiler.record_function, "__enter__", _wrap_range_entry),
         (autograd.profiler.record_function, "__exit__", _wrap_range_exit),
@@ -153,6 +158,8 @@ def _wrap_backward(original: _Function) -> _Function:
             updated = _updated_in_backward.copy()
             _updated_in_backward.clear()
             loop.end_backward(updated)
+            if _thread.closure_guard is None:
+                _end_closure()
 
     return run_backward
 
@@ -161,16 +168,18 @@ def _wrap_step(original: _Function) -> _Function:
     # An optimizer of the program's may take a function for any other purpose.
     parameters = list(inspect.signature(original).parameters)
     closure_is_first = parameters[1:2] == ["closure"]
+    code = getattr(inspect.unwrap(original), "__code__", None)
+    enables_grad = code is not None and "enable_grad" in code.co_names
 
     @functools.wraps(original)
     def step(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if _is_traced():
             return original(self, *args, **kwargs)
-        if closure_is_first and args and isinstance(args[0], _FUNCTION_TYPES):
-            args = (_wrap_closure(args[0]), *args[1:])
-        elif isinstance(kwargs.get("closure"), _FUNCTION_TYPES):
-            kwargs["closure"] = _wrap_closure(kwargs["closure"])
-        return _update(id(self), [id(self)], OPTIMIZER, functools.partial(original, self, *args, **kwargs))
+        call = functools.partial(original, self, *args, **kwargs)
+        closure = args[0] if closure_is_first and args else kwargs.get("closure")
+        if callable(closure) and not _thread.has_closure:
+            call = functools.partial(_call_with_closure, call, enables_grad)
+        return _update(id(self), [id(self)], OPTIMIZER, call)
 
     step._otelgpu_watched = True  # type: ignore[attr-defined]
     return step
@@ -211,21 +220,56 @@ def _update(optimizer: int, updated: list[int], part: int, call: Callable[[], An
     return result
 
 
-def _wrap_closure(original: _Function) -> _Function:
-    """Wraps the function with which an optimizer computes the loss, so that its passes are parts of their own."""
+def _call_with_closure(call: Callable[[], Any], enables_grad: bool) -> Any:
+    """Makes an update whose closure's passes are parts of their own.
 
-    @functools.wraps(original)
-    def closure(*args: Any, **kwargs: Any) -> Any:
-        loop = None if _is_traced() else _thread.loop
-        if loop is None or loop.part != OPTIMIZER:
-            return original(*args, **kwargs)
+    The optimizer gets the program's own closure, so its calls are not seen. Most optimizers make them under
+    `enable_grad`. Any other is taken to call the closure first, and to have it back after the backward pass.
+    """
+    try:
+        _thread.has_closure = True
+        if not enables_grad:
+            _begin_closure()
+        return call()
+    finally:
+        _thread.has_closure = False
+        _end_closure()
+
+
+def _begin_closure() -> None:
+    loop = _thread.loop
+    if loop and loop.part == OPTIMIZER:
+        _thread.is_in_closure = True
         loop.begin_closure()
-        try:
-            return original(*args, **kwargs)
-        finally:
-            loop.end_closure()
 
-    return closure
+
+def _end_closure() -> None:
+    if _thread.is_in_closure and _thread.loop:
+        _thread.is_in_closure = False
+        _thread.closure_guard = None
+        _thread.loop.end_closure()
+
+
+def _wrap_grad_entry(original: _Function) -> _Function:
+    @functools.wraps(original)
+    def enter(self: Any) -> Any:
+        if not _is_traced() and _thread.has_closure and _thread.closure_guard is None:
+            _begin_closure()
+            if _thread.is_in_closure and _idle_loop():
+                _thread.closure_guard = self
+        return original(self)
+
+    return enter
+
+
+def _wrap_grad_exit(original: _Function) -> _Function:
+    @functools.wraps(original)
+    def leave(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if not _is_traced() and _thread.closure_guard is self:
+            _end_closure()
+        return original(self, *args, **kwargs)
+
+    return leave
 
 
 def _wrap_train(original: _Function) -> _Function:

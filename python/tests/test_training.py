@@ -34,6 +34,7 @@ LOOPS = {
     "optimizers_in_backward": (5, {"data": 1, "forward": 1, "backward": 1}),
     "scaler": (6, PLAIN),
     "closure": (4, {"forward": 3, "backward": 3, "optimizer": 4}),
+    "closure_called_plainly": (4, {"forward": 1, "backward": 1, "optimizer": 2}),
     "ranges": (4, {**PLAIN, "iteration": 1, "gradients": 1}),
     "thread": (4, PLAIN),
     "compiled": (5, PLAIN),

@@ -257,6 +257,26 @@ def closure():
         _stepped()
 
 
+def closure_called_plainly():
+    class Descent(torch.optim.Optimizer):
+        def __init__(self, parameters, lr):
+            super().__init__(parameters, {"lr": lr})
+
+        def step(self, closure):
+            assert closure is compute
+            closure()
+            _work("optimizer")
+
+    def compute():
+        _loss(model).backward()
+
+    model = _Model()
+    optimizer = Descent(model.parameters(), lr=0.01)
+    for _ in range(4):
+        optimizer.step(compute)
+        _stepped()
+
+
 def ranges():
     model = _Model()
     optimizer = _optimizer(model)
