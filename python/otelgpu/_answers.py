@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-from contextvars import ContextVar
-from typing import Any
-
 from . import _replies
 from ._follow import inheritance, sync
 from ._holding import Holding
-from ._jobs import ACTIVE, CLOSED, DOUBTFUL, QUIET, Job, Ticket
+from ._jobs import ACTIVE, CLOSED, DOUBTFUL, QUIET, Job, Ticket, last_job
 from ._replies import FUTURE, QUEUE
-
-# The job that the calling request has put last.
-last_job: ContextVar[Job | None] = ContextVar("otelgpu_last_job", default=None)
 
 
 def waiting(reply: object) -> None:
@@ -20,6 +14,9 @@ def waiting(reply: object) -> None:
     job = _replies.job_of(reply)
     if job:
         job.awaited = job.awaited or job.carries_reply
+        own_job = last_job.get()
+        if job.carries_reply and own_job and own_job.origin is job.origin:
+            job.is_waited_for = True
         return
     job = last_job.get()
     if job and job.is_open() and not (job.carries_reply or job.has_siblings):
@@ -50,6 +47,9 @@ def signalled(reply: object, message: object = None, relayed: bool = False) -> b
     ticket.relayed = relayed
     ticket.line.answers_known_replies = True
     job.replied = True
+    if kind == FUTURE or job.is_waited_for or not job.carries_reply:
+        # What a borrower does to an event or a queue of a pool's item proves nothing.
+        ticket.line.has_workers = True
     if kind == FUTURE:
         job.answered = True
         _replies.by_id.pop(id(reply), None)
@@ -64,11 +64,9 @@ def signalled(reply: object, message: object = None, relayed: bool = False) -> b
 
 def _job_that_waits(reply: object, tickets: dict[Job, Ticket]) -> Job | None:
     """Returns the held job whose request waits for an object of asyncio that was in no item."""
-    futures: Any = (reply,) if _replies.kind_of(reply) == FUTURE else _replies.waiting_futures(reply)
-    if len(futures) != 1:
+    if _replies.kind_of(reply) != FUTURE and len(_replies.waiting_futures(reply)) != 1:
         return None
-    # A task that waits has left a callback with its context.
-    for _, context in getattr(next(iter(futures)), "_callbacks", None) or ():
+    for context in _replies.waiting_contexts(reply):
         job: Job | None = context.get(last_job)
         if job and job in tickets and not (job.carries_reply or job.has_siblings) and _replies.register(reply, job):
             tickets[job].line.answers_other_replies = True
@@ -118,6 +116,7 @@ def task_done(line: object) -> None:
     holding = inheritance.get()
     if type(holding) is not Holding or holding.line is not line:
         return
+    holding.line.has_workers = True
     holding.undone -= 1
     if holding.undone > 0:
         return

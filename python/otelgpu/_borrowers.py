@@ -6,15 +6,20 @@ import sys
 from _thread import get_ident
 from contextvars import ContextVar
 
-from ._follow import Span, has_ended, task_origin
-from ._jobs import UNTRACED, Job, origin_of
+from . import _replies
+from ._follow import task_origin, thread_origin
+from ._jobs import UNTRACED, Job, Ticket, last_job
 from ._lines import Line
 
 # The most puts that a thread or a task is remembered to have made.
 _MAX_PUTS = 8
+# The most queues for which a thread or a task is remembered to have taken what may be a pool's item.
+_MAX_FILLERS = 8
 
 # The line and the maker of each of the last puts that no take has matched. A new task has those of its starter too.
 _puts: ContextVar[tuple[tuple[Line, int], ...]] = ContextVar("otelgpu_puts", default=())
+# The line and the id of the origin of each of the last takes that may have been from a pool.
+_fillers: ContextVar[tuple[tuple[Line, int], ...]] = ContextVar("otelgpu_fillers", default=())
 
 
 def _caller() -> int:
@@ -41,12 +46,48 @@ def matches_put(line: Line) -> bool:
     return True
 
 
-def may_borrow(line: Line, job: Job, span: Span) -> bool:
-    """Reports whether one who was started under span may have taken an item with which another has filled a pool."""
-    if span is None or has_ended(span) or job.carries_reply or job.origin is UNTRACED:
+def may_borrow(line: Line, tickets: list[Ticket] | None, own_span: object) -> bool:
+    """Reports whether one who has other work may have taken an item with which another request has filled a pool.
+
+    If so, it marks the item's tickets. It is no pool once the same caller has taken the items of two other requests.
+    """
+    if not tickets or line.has_workers:
         return False
-    # A request that starts a worker has work for it.
-    if origin_of(span).last_line == id(line):
+    job = tickets[0].job
+    if job.origin is UNTRACED or job.origin.span is own_span:
         return False
-    # A new thread may get a job before its starter has put one, so there it takes several items to suggest a pool.
-    return job.has_siblings or span is task_origin.get()
+    if 0 < thread_origin.start_time < line.first_use and task_origin.get() is None and not job.has_siblings:
+        # A request starts a worker before it turns to the queue, whereas a pool is older than its borrowers.
+        return False
+    fillers = dict(_fillers.get())
+    if fillers.get(line, id(job.origin)) != id(job.origin) or is_waited_for(job):
+        line.has_workers = True
+        return False
+    fillers[line] = id(job.origin)
+    _fillers.set(tuple(fillers.items())[-_MAX_FILLERS:])
+    for ticket in tickets:
+        ticket.may_be_borrowed = True
+    return True
+
+
+def is_unproven(ticket: Ticket) -> bool:
+    """Reports whether a ticket's item may still turn out to be a pool's."""
+    return ticket.may_be_borrowed and not ticket.line.has_workers and not is_waited_for(ticket.job)
+
+
+def is_waited_for(job: Job) -> bool:
+    """Reports whether a request waits for a reply that is in its item, as no one does who has only filled a pool."""
+    if job.is_waited_for or not job.carries_reply:
+        return job.is_waited_for
+    for reference in job.replies:
+        reply = reference()
+        if _replies.kind_of(reply) == _replies.FUTURE and hasattr(reply, "_done_callbacks"):
+            # This is a future of concurrent.futures, which `wait` and `asyncio.wrap_future` leave their marks on.
+            if vars(reply).get("_done_callbacks") or vars(reply).get("_waiters"):
+                return True
+            continue
+        for context in _replies.waiting_contexts(reply):
+            waiters_job = context.get(last_job)
+            if waiters_job and waiters_job.origin is job.origin:
+                return True
+    return False

@@ -129,6 +129,8 @@ class _ThreadOrigin(_local):
     """The span that a thread or its work item was started under. It holds in every context that the thread runs."""
 
     span: Span = None
+    # The monotonic nanoseconds at which the program has started this thread under a span. A pool's thread has zero.
+    start_time = 0
 
 
 inheritance: ContextVar[Inheritance | None] = ContextVar("otelgpu_inheritance", default=None)
@@ -347,7 +349,7 @@ def watch_switches() -> None:
     patch_on_import("concurrent.futures.thread", "_pools", "patch_thread_executor")
     patch_on_import("concurrent.futures.process", "_pools", "patch_process_executor")
     patch_on_import("multiprocessing.pool", "_pools", "patch_multiprocessing")
-    patch_on_import("multiprocessing.connection", "_pools", "patch_connection")
+    patch_on_import("multiprocessing.connection", "_receivers", "patch_connection")
 
 
 def _after_fork() -> None:

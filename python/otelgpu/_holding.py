@@ -6,7 +6,7 @@ from _thread import get_ident
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
-from . import _follow, _step
+from . import _borrowers, _follow, _step
 from ._follow import Context, EnclosingScope, Inheritance, Lease, Span, active_inheritance, follow_span, library
 from ._jobs import ACTIVE, DOUBTFUL, UNTRACED, Batch, Job, Origin, Ticket
 
@@ -32,8 +32,10 @@ class Holding(Inheritance):
     home: Inheritance | None = None
     # The number of calls of `task_done` that the jobs still lack.
     undone = 0
-    # If the queue may be a pool, the origin that has filled it and the inheritance from before the take.
-    borrowed: tuple[Origin, Inheritance | None] | None = None
+    # The request that the worker was started under, while its queue may be a pool.
+    starter: Origin | None = None
+    # If the last items may be a pool's, this holds the inheritance from before they were taken.
+    borrowed: tuple[Inheritance | None] | None = None
 
     def __init__(self, context: Context, tickets: dict[Job, Ticket], line: Line, patience: float) -> None:
         self.replaced_context = context
@@ -72,7 +74,9 @@ class Holding(Inheritance):
         """Returns the jobs that share the worker's time now, with None for each that is doubtful."""
         if not (self.away or self.doubted):
             active: list[Job | None] = [
-                job for job, ticket in self.tickets.items() if not (ticket.state or job.answered or job.origin.ended)
+                job
+                for job, ticket in self.tickets.items()
+                if not (ticket.state or ticket.may_be_borrowed or job.answered or job.origin.ended)
             ]
             if len(active) == len(self.tickets):
                 return active
@@ -83,7 +87,7 @@ class Holding(Inheritance):
         ]
         if self.away:
             tickets = [ticket for ticket in tickets if not (ticket.loans and ticket in self.away)]
-        doubted = self.doubted
+        doubted = {*self.doubted, *filter(_borrowers.is_unproven, tickets)}
         jobs = [None if ticket.state != ACTIVE or ticket in doubted else ticket.job for ticket in tickets]
         if any(jobs):
             return jobs

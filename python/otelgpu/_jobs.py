@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from . import _metric_attributes, _step
@@ -27,6 +28,8 @@ QUIET = 2
 # The worker is done with a closed one.
 CLOSED = 3
 
+# The job that the calling request has put last.
+last_job: ContextVar[Job | None] = ContextVar("otelgpu_last_job", default=None)
 # Reports whether the hook will see a span end. _queues sets it.
 will_end: Callable[[Span], bool] = lambda _: False  # noqa: E731
 
@@ -38,8 +41,6 @@ class Origin(Lease):
     end_time = 0
     # The batch that a worker has last begun with this span among its members.
     batch: Batch | None = None
-    # The id of the line on which the span has last put a job.
-    last_line = 0
 
     def __init__(self, span: Span) -> None:
         # This repeats the constructor of Lease, since calling it would take as long as all the rest.
@@ -102,6 +103,8 @@ class Job:
     carries_reply = False
     # Whether an answer is sure to come through one of the replies.
     awaited = False
+    # Whether the request's thread has waited for a reply that is in the item.
+    is_waited_for = False
     # Whether the request has other jobs open, so that what it waits for may be the reply of any of them.
     has_siblings = False
     # A context with the request's baggage. It is kept only for --metric-attributes.
@@ -138,6 +141,8 @@ class Ticket:
     loans = 0
     # Whether the worker has taken the job while it was not known whether earlier ones were done.
     taken_in_doubt = False
+    # Whether the item may be a pool's, which the worker has only borrowed.
+    may_be_borrowed = False
 
     def __init__(self, job: Job, line: Line) -> None:
         self.job = job

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import weakref
 from collections import deque
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,8 @@ class Line:
     ignored = False
     # Whether requests put work on the queue.
     carries_jobs = False
+    # Whether the queue has proved to be no pool.
+    has_workers = False
     # Whether a worker has answered through an object that was known to be a job's reply.
     answers_known_replies = False
     # Whether a worker has answered through an asyncio object that was in no item.
@@ -34,6 +37,8 @@ class Line:
     checked_by: object = False
 
     def __init__(self, queue: object, last_in_first_out: bool) -> None:
+        # The monotonic nanoseconds of the first put or take.
+        self.first_use = time.monotonic_ns()
         key = id(queue)
         forget = lines.pop
         self._queue = weakref.ref(queue, lambda _: forget(key, None))
@@ -69,6 +74,7 @@ class Line:
     def clear(self) -> None:
         """Forgets whose the items are."""
         self.carries_jobs = False
+        self.has_workers = False
         self._first.clear()
         self._later.clear()
 

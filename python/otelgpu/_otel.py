@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from . import _fast_path, _follow, _metric_attributes, _queues, _service, _threads
+from . import _fast_path, _follow, _metric_attributes, _queues, _receivers, _service, _threads
 from ._attribute_sets import METRIC_KEYS
 from ._follow import Span, inheritance, sync
 
@@ -91,6 +91,7 @@ def patch_sdk(sdk: Any) -> None:
     _service.watch_providers(sdk.TracerProvider, sdk.trace_api)
     _threads.patch(will_end)
     _queues.patch(will_end)
+    _receivers.patch()
     if METRIC_KEYS:
         _metric_attributes.patch_sdk(sdk)
     _fast_path.install(_runtime(), sdk, _attached, _detached)

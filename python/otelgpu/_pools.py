@@ -69,30 +69,6 @@ def patch_multiprocessing(module: Any) -> None:
     module.worker = _without_inherited_span(module.worker)
 
 
-def patch_connection(module: Any) -> None:
-    """Covers multiprocessing's pipes and queues, which all receive through one method."""
-    original = module.Connection._recv_bytes
-
-    @functools.wraps(original)
-    def receive(self: Any, *args: Any, **kwargs: Any) -> Any:
-        _drop_starting_span()
-        return original(self, *args, **kwargs)
-
-    module.Connection._recv_bytes = receive
-
-
-def _drop_starting_span() -> None:
-    """Hides the span that the thread was started under, since what comes through a pipe may be any request's."""
-    inherited = inheritance.get()
-    if inherited and (inherited.holds_items or (inherited.span is not None and not inherited.lease)):
-        return
-    if inherited and inherited.lease and not inherited.lease.ended:
-        inherited.lease.end()
-    if thread_origin.span is not None and thread_origin.span is current_span():
-        inheritance.set(Inheritance(None, current_context()))
-    sync()
-
-
 def _bind_to_caller(function: Callable[..., Any]) -> Callable[..., Any]:
     """Returns function, made to work for what the calling thread works for now."""
     holding = active_holding()
@@ -109,6 +85,7 @@ def _bind_to_caller(function: Callable[..., Any]) -> Callable[..., Any]:
         inheritance_token = inheritance.set(inherited)
         scope_token = enclosing_scope.set(enclosing)
         thread_origin.span = starter
+        thread_origin.start_time = 0
         try:
             sync()
             return function(*args, **kwargs)

@@ -6,11 +6,10 @@ from contextvars import ContextVar
 from typing import Any
 
 from . import _answers, _borrowers, _replies
-from ._answers import last_job
 from ._attribute_sets import METRIC_KEYS
 from ._follow import Span, active_inheritance, baggage_context, current_span, inheritance, sync, was_started_under
 from ._holding import MAX_JOBS, Holding
-from ._jobs import CLOSED, UNTRACED, Job, Ticket, origin_of
+from ._jobs import CLOSED, UNTRACED, Job, Ticket, last_job, origin_of
 from ._lines import Line
 from ._replies import BREADTH, FUTURE, LOG_RECORD, find, kind_of, kinds
 
@@ -52,7 +51,6 @@ def _of_request(line: Line, item: object, span: Span) -> list[Ticket] | None:
         _give_back(line, item)
         return None
     line.carries_jobs = True
-    origin.last_line = id(line)
     job = Job(origin)
     if METRIC_KEYS:
         job.source = {key: value for key, value in baggage_context(span).items() if value is not span}
@@ -86,14 +84,10 @@ def _of_worker(line: Line, item: object, holding: Holding) -> list[Ticket] | Non
     held = holding.tickets
     replies = find(item, BREADTH + _BREADTH_PER_JOB * min(len(held), MAX_JOBS))
     named = {job: held[job] for job in map(_replies.job_of, replies) if job and job in held}
+    if _ends_loan(line, holding, list(named.values()), bool(replies)):
+        return None
     if named:
         return _pass_on(line, list(named.values()))
-    if holding.borrowed and holding.line is line and not replies:
-        # The queue has turned out to be a pool.
-        line.clear()
-        inheritance.set(holding.borrowed[1])
-        sync()
-        return None
     if line in taken_from.get():
         _give_back(line, item)
         return None
@@ -110,6 +104,21 @@ def _of_worker(line: Line, item: object, holding: Holding) -> list[Ticket] | Non
         tickets.append(Ticket(_follow_up(job, replies if len(jobs) == 1 else []), line))
     line.carries_jobs = True
     return tickets
+
+
+def _ends_loan(line: Line, holding: Holding, named: list[Ticket], has_replies: bool) -> bool:
+    """Reports whether a put shows that the queue is a pool. If so, the caller works for what it did before its take."""
+    candidates = named if has_replies else holding.tickets.values()
+    loans = [ticket for ticket in candidates if ticket.line is line and _borrowers.is_unproven(ticket)]
+    if not loans and (has_replies or line.has_workers or not (holding.borrowed and holding.line is line)):
+        return False
+    line.clear()
+    for ticket in loans:
+        ticket.state = CLOSED
+    if holding.borrowed:
+        inheritance.set(holding.borrowed[0])
+    sync()
+    return True
 
 
 def _follow_up(job: Job, replies: list[object]) -> Job:

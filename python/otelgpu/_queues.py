@@ -220,7 +220,7 @@ def _patch_wait(reply_class: Any, name: str) -> None:
 
     @functools.wraps(original)
     def wait(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if _answers.last_job.get():
+        if _jobs.last_job.get():
             _guarded(_answers.waiting, self)
         try:
             return original(self, *args, **kwargs)

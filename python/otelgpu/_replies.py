@@ -168,6 +168,13 @@ def waiting_futures(reply: object) -> Any:
     return members.get("_getters") or members.get("_waiters") or ()
 
 
+def waiting_contexts(reply: object) -> list[Any]:
+    """Returns the contexts of the tasks that wait for a future, an event or a queue of asyncio."""
+    futures = (reply,) if kind_of(reply) == FUTURE else waiting_futures(reply)
+    # A task that waits has left a callback with its context.
+    return [context for future in futures for _, context in getattr(future, "_callbacks", None) or ()]
+
+
 def is_last(message: object) -> bool:
     """Reports whether something that is put on a reply queue marks the end of a stream."""
     message_class = type(message)

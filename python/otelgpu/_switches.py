@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from . import _loops
+from . import _loops, _receivers
 from ._follow import before_sync, sync
 from ._methods import replace_method
 
@@ -137,6 +137,7 @@ def patch_uvloop(uvloop: Any) -> None:
     for name, position in callback_positions.items():
         setattr(loop, name, wrapping(getattr(loop, name), position))
     _loops.patch_loop_class(loop)
+    _receivers.patch_loop_class(loop)
 
 
 class _SwitchTracer:

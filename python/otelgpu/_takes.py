@@ -25,7 +25,7 @@ from ._follow import (
     was_started_under,
 )
 from ._holding import MAX_JOBS, Holding, follow_one
-from ._jobs import CLOSED, DOUBTFUL, QUIET, UNTRACED, Job, Ticket
+from ._jobs import CLOSED, DOUBTFUL, QUIET, UNTRACED, Job, Ticket, last_job, origin_of
 from ._lines import Line
 from ._puts import taken_from
 from ._unfollowed import MARK
@@ -82,17 +82,17 @@ def _took_first(line: Line, tickets: list[Ticket] | None, patience: float) -> No
         return
     if span is not None and not (job and job.carries_reply) and _borrowers.matches_put(line):
         return
-    if job and not is_own_job and _borrowers.may_borrow(line, job, span):
-        holding = _hold(context, {}, line, None, patience)
-        holding.borrowed = job.origin, inheritance.get()
-    else:
-        holding = _hold(context, {}, line, tickets, patience)
+    holding = _hold(context, {}, line, tickets, patience)
+    if span is not None and not has_ended(span):
+        holding.starter = origin_of(span)
+        if _borrowers.may_borrow(line, tickets, span):
+            holding.borrowed = (inheritance.get(),)
     if is_own_job and job and (job.replied or not job.carries_reply):
         # This may be a part of the request, and no worker for others.
         holding.home = inherited or Inheritance(span, context, source=baggage_context(span))
     else:
         # A task that a request has started would else pass for that request when it waits.
-        _answers.last_job.set(None)
+        last_job.set(None)
     inheritance.set(holding)
     sync()
 
@@ -119,21 +119,21 @@ def _took_again(old: Holding, line: Line, tickets: list[Ticket] | None, is_senti
         context = old.replaced_context
     if is_sentinel:
         tickets = []
-    borrowed = old.borrowed if old.borrowed and _borrows_more(old, line, tickets) else None
-    if borrowed:
-        tickets = None
+    borrowed = _loan_of(old, line, tickets) if line is not old.line or old.borrowed or old.starter else None
     held = _open_tickets(old)
     if len(held) == 1 and patience == FOREVER and not _may_outlast_a_wait(held[0]):
         held = []
     new = _add_to(old, held, context, line, tickets, patience) if held else _hold(context, {}, line, tickets, patience)
     new.borrowed = borrowed
+    if not line.has_workers:
+        new.starter = old.starter
     home = old.home
     if home and all(job.origin.span is home.span for job in new.tickets):
         new.home = home
     inheritance.set(new)
     if is_attached or before_sync or enclosing_scope.get():
         sync()
-    elif len(new.tickets) == 1 and not held:
+    elif len(new.tickets) == 1 and not held and not borrowed:
         # This and the next case are what sync would come to.
         (job,) = new.tickets
         new.source = job.source
@@ -143,12 +143,13 @@ def _took_again(old: Holding, line: Line, tickets: list[Ticket] | None, is_senti
         new.follow(None)
 
 
-def _borrows_more(holding: Holding, line: Line, tickets: list[Ticket] | None) -> bool:
-    """Reports whether one who may have borrowed from a pool has taken another item of the same filler."""
-    if not (holding.borrowed and tickets and line is holding.line):
-        return False
-    job = tickets[0].job
-    return job.origin is holding.borrowed[0] and not job.carries_reply
+def _loan_of(old: Holding, line: Line, tickets: list[Ticket] | None) -> tuple[Inheritance | None] | None:
+    """Returns what a worker's next holding has as `borrowed`. Only one who has other work may be a borrower."""
+    own_span = old.starter.span if old.starter else None
+    has_other_work = old.borrowed or own_span is not None or (line is not old.line and old.sharers())
+    if has_other_work and _borrowers.may_borrow(line, tickets, own_span):
+        return old.borrowed or (old,)
+    return None
 
 
 def _may_outlast_a_wait(ticket: Ticket) -> bool:
@@ -263,6 +264,7 @@ def found_none(line: Line, patience: float) -> None:
     new.away = holding.away
     new.home = holding.home
     new.borrowed = holding.borrowed
+    new.starter = holding.starter
     new.undone = holding.undone
     inheritance.set(new)
     sync()
@@ -278,7 +280,7 @@ def checked(line: Line, is_empty: bool) -> None:
 
 def about_to_take(queue: object, line: Line) -> None:
     """Notes that the caller turns to a queue, which may be the one on which it gets its own job's reply."""
-    if not line.carries_jobs and (id(queue) in _replies.by_id or _answers.last_job.get()):
+    if not line.carries_jobs and (id(queue) in _replies.by_id or last_job.get()):
         _answers.waiting(queue)
     if line not in taken_from.get():
         note_taker(line)

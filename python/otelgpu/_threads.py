@@ -6,6 +6,7 @@ import functools
 import queue
 import sys
 import threading
+import time
 from collections.abc import Callable
 
 from . import _library
@@ -107,12 +108,14 @@ def _span_for(thread: threading.Thread, span: Span, inherit: bool) -> Callable[[
     the span from ThreadingInstrumentor.
     """
     source = baggage_context(span)
+    start_time = 0 if span is None else time.monotonic_ns()
     starter = current_span()
     # A free-threaded Python copies the context into every thread, unasked.
     copied = getattr(sys.flags, "thread_inherit_context", False) and getattr(thread, "_context", None) is None
 
     def begin() -> Callable[[], None] | None:
         thread_origin.span = starter
+        thread_origin.start_time = start_time
         given = current_span()
         if not inherit or not (given is None or given is span):
             if copied:

@@ -225,7 +225,6 @@ def work_item_clears_its_context():
 
 def worker_that_is_given_its_starters_context():
     """As by ThreadingInstrumentor."""
-    work = queue.Queue()
 
     def serve(first):
         context.attach(first)
@@ -242,9 +241,12 @@ def worker_that_is_given_its_starters_context():
     for daemon in True, False:
         with span() as request:
             first = context.get_current()
+            work = queue.Queue()
+            worker = threading.Thread(target=serve, args=[first], daemon=daemon)
+            worker.start()
             with span(end_on_exit=False) as other:
                 work.put(first)
-            _finish(threading.Thread(target=serve, args=[first], daemon=daemon))
+            worker.join()
 
 
 def thread_given_a_context_is_not_inferred():

@@ -6,6 +6,7 @@ import gc
 import logging
 import pickle
 import queue
+import socket
 import threading
 import weakref
 from concurrent.futures import Future
@@ -29,6 +30,12 @@ def _put(jobs, item):
         return own
 
     return contextvars.Context().run(request)
+
+
+def _put_nowait(jobs, item):
+    with span(end_on_exit=False) as request:
+        jobs.put_nowait(item)
+    return request
 
 
 def _on_thread(function, *args):
@@ -204,29 +211,139 @@ async def a_pool_that_another_request_has_filled():
             await asyncio.create_task(child(pool, size, request))
 
 
+def _items_of_pools():
+    return object(), {"closed": Future()}, {"ready": threading.Event()}, {"outbox": queue.Queue()}
+
+
+def a_thread_borrows_the_only_item_of_an_open_request():
+    def borrow(pool, request):
+        connection = pool.get()
+        launch(None)
+        pool.put(connection)
+        launch(request, inferred=True)
+        pool.get()
+        launch(request, inferred=True)
+
+    for item in _items_of_pools():
+        pool = queue.Queue()
+        _put(pool, item)
+        with span() as request:
+            _on_thread(borrow, pool, request)
+
+
+async def a_pool_to_which_the_borrowers_request_has_added():
+    async def borrow(pool, owners):
+        for owner in owners:
+            await pool.get()
+            launch(owner, inferred=owner is not None)
+
+    for item in _items_of_pools():
+        for pool in asyncio.Queue(), asyncio.LifoQueue():
+            _put_nowait(pool, item)
+            with span() as request:
+                pool.put_nowait(object())
+                owners = [request, None] if type(pool) is asyncio.LifoQueue else [None]
+                await asyncio.create_task(borrow(pool, owners))
+
+
+def a_worker_borrows_from_the_pool_of_an_open_request():
+    for item in _items_of_pools():
+        jobs = queue.Queue()
+        pool = queue.Queue()
+        _put(pool, item)
+        request = _put(jobs, "job")
+        worker = contextvars.Context()
+        worker.run(jobs.get)
+        worker.run(pool.get)
+        worker.run(launch, None)
+        worker.run(pool.put, item)
+        worker.run(launch, request, inferred=True)
+
+
 async def a_worker_that_a_request_starts():
     async def work(jobs, owners):
         for owner in owners:
             await jobs.get()
             launch(owner, inferred=owner is not None)
 
-    def put(jobs):
-        with span(end_on_exit=False) as request:
-            jobs.put_nowait(object())
-        return request
-
+    # The first item of another request may be a pool's.
     jobs = asyncio.Queue()
-    other = put(jobs)
+    _put_nowait(jobs, object())
+    other = _put_nowait(jobs, object())
     with span() as starter:
         jobs.put_nowait(object())
-        await asyncio.create_task(work(jobs, [other, starter]))
+        await asyncio.create_task(work(jobs, [None, other, starter]))
 
-    # If its starter has put nothing there, the first item may be a pool's.
+    # It is not if that request waits for its reply.
+    async def ask():
+        with span() as request:
+            requests.append(request)
+            reply = asyncio.get_running_loop().create_future()
+            jobs.put_nowait(reply)
+            await reply
+
     jobs = asyncio.Queue()
-    put(jobs)
-    other = put(jobs)
+    requests = []
+    asking = asyncio.create_task(ask())
+    await asyncio.sleep(0)
     with span():
-        await asyncio.create_task(work(jobs, [None, other]))
+        await asyncio.create_task(work(jobs, requests))
+    asking.cancel()
+
+
+def a_thread_that_is_fed_by_a_socket_loses_the_span():
+    def work(receive):
+        launch(request, inferred=True)
+        receive()
+        launch(None)
+
+    near, far = socket.socketpair()
+    for receive in lambda: far.recv(1), lambda: far.recv_into(bytearray(1)), lambda: far.makefile("rb", 0).read(1):
+        near.send(b"x")
+        with span() as request:
+            _on_thread(work, receive)
+            launch(request)
+
+
+async def a_requests_own_work_may_use_a_socket():
+    def download():
+        far.recv(1)
+        launch(request)
+
+    async def ask():
+        reader, writer = await asyncio.open_connection(sock=far)
+        writer.write(b"question")
+        await reader.readline()
+        launch(request)
+
+    async def wake_up():
+        await asyncio.to_thread(int)
+        launch(request, inferred=True)
+
+    near, far = socket.socketpair()
+    near.send(b"xxanswer\n")
+    with span() as request:
+        download()
+        await asyncio.to_thread(download)
+        await asyncio.create_task(ask())
+        _on_thread(asyncio.run, wake_up())
+
+
+async def a_task_that_is_fed_by_a_socket_loses_the_span():
+    async def work(receive):
+        launch(request)
+        await receive()
+        launch(None)
+
+    near, far = socket.socketpair()
+    far.setblocking(False)
+    near.send(b"xjob\n")
+    with span() as request:
+        await asyncio.create_task(work(lambda: asyncio.get_running_loop().sock_recv(far, 1)))
+        reader, writer = await asyncio.open_connection(sock=far)
+        await asyncio.create_task(work(reader.readline))
+        launch(request)
+    writer.close()
 
 
 def a_streamer_keeps_its_span():
