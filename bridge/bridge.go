@@ -38,6 +38,8 @@ type Bridge struct {
 
 	kernelCounters *cost.KernelCounters
 	memory         *meter.Memory
+	growth         diagnose.GrowthWatch
+	memoryGrowth   *meter.Series
 	overhead       *overhead.Estimator
 	notifier       *notifier // nil if there are no observers
 	measuredAt     int64
@@ -65,6 +67,7 @@ func New(sink Sink, config Config) (*Bridge, error) {
 		meter:    m,
 		memory:   meter.NewMemory(),
 
+		memoryGrowth:    meter.NewSeries(semconv.MetricMemoryGrowth),
 		profileWindows:  meter.NewSeries(semconv.MetricProfileWindows),
 		profileRefusals: meter.NewSeries(semconv.MetricProfileRefusals),
 	}
@@ -106,6 +109,7 @@ func (b *Bridge) Process(batch *activity.Batch) {
 		b.describeDevice(d)
 	}
 	b.spans.nameThreads(batch.Threads)
+	b.cost.Describe(batch)
 	b.followLevels(batch)
 	b.scopes.Process(batch)
 	for _, l := range batch.Logs {
@@ -117,7 +121,7 @@ func (b *Bridge) Process(batch *activity.Batch) {
 	b.runs.Join(batch)
 	b.joiner.Join(batch)
 	b.addKernelCounters(batch)
-	b.addAllocations(batch.Allocations)
+	b.followMemory(batch)
 	b.countGapsInCapture(batch)
 
 	b.postCost()
@@ -132,6 +136,7 @@ func (b *Bridge) Process(batch *activity.Batch) {
 // Flush emits every open summary and share, and all measurements. Records that still wait for their launch go on
 // waiting, open ranges stay open, and the joules of the last second may come later.
 func (b *Bridge) Flush() {
+	b.cost.NoteDrained()
 	b.postCost()
 	b.summaries.Flush()
 	b.cost.Collect(true)
@@ -143,6 +148,8 @@ func (b *Bridge) Close() {
 	b.runs.Close()
 	b.joiner.Close()
 	b.scopes.AbandonRanges()
+	b.reportGrowth(true)
+	b.cost.NoteDrained()
 	b.postCost()
 	b.summaries.Flush()
 	for _, d := range b.devices.All() {
@@ -213,15 +220,6 @@ func (b *Bridge) addKernelCounters(batch *activity.Batch) {
 		metric := b.kernelCounters.Add(s, b.devices.Find(s.Device), b.names, b.timeline.Now)
 		if metric != nil {
 			b.out.sample(Sample{CounterSample: s, Metric: metric, ByStart: b.input.samplesByStart})
-		}
-	}
-}
-
-func (b *Bridge) addAllocations(allocations []activity.Allocation) {
-	for _, a := range allocations {
-		d := b.devices.Find(a.Device)
-		if d != nil {
-			b.memory.Add(a, d.Metrics)
 		}
 	}
 }

@@ -48,6 +48,9 @@ type machine struct {
 	sampleEvery       int64
 	others            int // processes that are not traced
 	joules, idleWatts float64
+
+	// moreReadings, unless it is nil, gives further samples for each reading of the device.
+	moreReadings func(during interval.Interval) []activity.CounterSample
 }
 
 func newMachine(t *testing.T) *machine {
@@ -160,13 +163,17 @@ func (m *machine) readDevice() {
 	m.joules += joules
 	m.read = m.now
 	encoder := activity.Attribute{Key: string(semconv.HWGPUTask), Value: "encoder"}
-	m.node.Process(&activity.Batch{Time: t0 + m.now, Counters: []activity.CounterSample{
+	b := &activity.Batch{Time: t0 + m.now, Counters: []activity.CounterSample{
 		counterSample(semconv.MetricEnergy.Name, during, joules),
 		counterSample(semconv.MetricUtilization.Name, during, utilization),
 		counterSample(semconv.MetricPowerLimit.Name, during, 700),
 		counterSample(semconv.MetricProcessCount.Name, during, float64(len(m.processes)+m.others)),
 		counterSample(semconv.MetricUtilization.Name, during, 1, encoder),
-	}})
+	}}
+	if m.moreReadings != nil {
+		b.Counters = append(b.Counters, m.moreReadings(during)...)
+	}
+	m.node.Process(b)
 }
 
 func (m *machine) sample(during interval.Interval) {

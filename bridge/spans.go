@@ -111,6 +111,7 @@ func (m *spanMaker) attributesOfSummary(s *summary.Summary) []attribute.KeyValue
 	if s.Labels != nil {
 		list = append(list, meter.OperationAttribute(s.Labels.Name))
 	}
+	list = m.examiner.AppendNeighbour(list, s.Device, s.Interval)
 	list = appendIfTrue(list, semconv.Partial, s.Partial)
 	list = appendIfTrue(list, semconv.Inferred, s.Inferred)
 	return appendIfTrue(list, semconv.Continued, s.Continuation.IsValid())
@@ -146,6 +147,7 @@ func (m *spanMaker) Share(s *summary.Share) {
 	}
 	if s.Device != nil {
 		list = append(list, s.Device.Identity.IDAttribute())
+		list = m.examiner.AppendNeighbour(list, s.Device, s.Interval)
 	}
 	list = append(list, meter.OperationAttribute(s.Operation))
 	list = appendIfNotZero(list, prefill, s.Phases[activity.PhasePrefill].Duration)

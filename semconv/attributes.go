@@ -56,6 +56,9 @@ const (
 	Inferred = attribute.Key("gpu.parent.inferred")
 	// Summed device time of the kernels that have `gpu.kernel.communication`. Left out when zero.
 	CommunicationDuration = attribute.Key("gpu.communication.duration_ns")
+	// Another process used the device meanwhile, so the times of this summary or share, and of its kernels, are
+	// inflated by that process's turns. The values are listed below.
+	Neighbour = attribute.Key("gpu.neighbour")
 )
 
 // Attributes of a request's account, on one of its summaries or shares. The parts are left out when zero.

@@ -111,8 +111,14 @@ var (
 		"Summed time of the requests that were accounted for. Time lost is a share of it.", Operation)
 	MetricCostTime = define("gpu.cost.time", Counter, "s",
 		"Share of a device's busy time, or of its held time at the level `light`. "+
-			"Work that overlaps splits it evenly. Carries the attributes of the scope or the batch's member.",
+			"A process's work that overlaps splits it evenly, and processes get their own turns. "+
+			"Carries the attributes of the scope or the batch's member.",
 		HWID, Operation, CostRemainder, CaptureLevel, Phase, GenAIRequestModel)
+	MetricCostInflatedTime = define("gpu.cost.inflated.time", Counter, "s",
+		"The part of `gpu.cost.time` that is inflated, up to twofold for each neighbour: a process that is not traced "+
+			"used the device meanwhile, and the driver did not say for how long.", HWID)
+	MetricMemoryGrowth = define("gpu.memory.growth", Counter, "By",
+		"Growth of a process's device memory that the finding `memory_growth` has reported.")
 	MetricCostEnergy = define("gpu.cost.energy", Counter, "J",
 		"Estimated share of a device's energy. Carries the same attributes.",
 		HWID, Operation, CostRemainder, CaptureLevel, Phase, GenAIRequestModel)

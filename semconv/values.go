@@ -69,6 +69,14 @@ const (
 	FindingDeviceFault = "device_fault"
 )
 
+// Values of gpu.neighbour.
+const (
+	// The same run or agent traced the other process, so its turns are known.
+	NeighbourTraced = "traced"
+	// Only the driver's readings show the other process, so what it took is an estimate.
+	NeighbourUntraced = "untraced"
+)
+
 // Values of gpu.step.part, which are also the names of the parts' spans.
 const (
 	// The wait for a `DataLoader`.

@@ -10,6 +10,11 @@ import (
 type client struct {
 	gpu     *gpu       // nil until the process has posted work
 	charged []*account // those with something to collect
+
+	owner
+	presence  presence
+	intrusion intrusion
+	inflated  float64 // nanoseconds that have been charged with some of an untraced process's time in them
 }
 
 // An account collects what the machine has charged for one operation, or one request batch, on one device.

@@ -165,6 +165,7 @@ func (m *Machine) takeSample(s *activity.CounterSample) {
 	p := point{interval.New(s.Start, s.End).Moved(h.alignment.skew), s.Value}
 	if sampled == nil {
 		m.takeForPrices(g, metric, p, s.Dimensions)
+		g.takeForFindings(metric, p, s.Dimensions)
 		return
 	}
 	g.energy.idle.noteSampling(p.Interval)
@@ -186,6 +187,7 @@ func (m *Machine) takeForPrices(g *gpu, metric *semconv.Metric, p point, dimensi
 		if dimension(dimensions, semconv.ClockDomain) == "sm" {
 			g.energy.clock.add(p)
 			g.energy.idle.noteClock(p.value)
+			g.condition.peakClock = max(g.condition.peakClock, p.value)
 		}
 	case semconv.MetricProcessCount:
 		g.processes = int(p.value)
@@ -193,7 +195,9 @@ func (m *Machine) takeForPrices(g *gpu, metric *semconv.Metric, p point, dimensi
 		g.ledger.neighbours = g.processes > g.clients
 	case semconv.MetricUtilization:
 		if cmp.Or(dimension(dimensions, semconv.HWGPUTask), "general") == "general" {
-			g.ledger.utilization.add(point{p.Interval, clampShare(p.value)})
+			p.value = clampShare(p.value)
+			g.ledger.utilization.add(p)
+			g.noteReading(p)
 		}
 	case semconv.MetricCardShare:
 		card := m.gpus[dimension(dimensions, semconv.HWParent)]
@@ -203,6 +207,20 @@ func (m *Machine) takeForPrices(g *gpu, metric *semconv.Metric, p point, dimensi
 			// The rest of the card is out of sight, so the partition's work gets no joules.
 			g.ledger.drawFrom(&g.energy, 0)
 		}
+	}
+}
+
+// takeForFindings keeps the further device metrics that explain why work was slow, or why it failed.
+func (g *gpu) takeForFindings(metric *semconv.Metric, p point, dimensions []activity.Attribute) {
+	switch metric {
+	case semconv.MetricProcessMemory, semconv.MetricProcessUtilization:
+		g.listed.add(metric, p, dimensions)
+	case semconv.MetricMemoryUsage:
+		g.memory = p
+	case semconv.MetricThrottled:
+		g.condition.addThrottle(p, dimensions)
+	case semconv.MetricXidErrors:
+		g.condition.addXid(p, dimensions)
 	}
 }
 
@@ -220,12 +238,24 @@ func dimension(dimensions []activity.Attribute, key attribute.Key) string {
 	return ""
 }
 
+// numberIn returns the integer that is the value of one of some attributes, or zero.
+func numberIn(attributes []activity.Attribute, key attribute.Key) int64 {
+	for _, a := range attributes {
+		if a.Key == string(key) {
+			number, _ := a.Value.(int64)
+			return number
+		}
+	}
+	return 0
+}
+
 // measure reports as the remainder the energy before a time that no work has claimed, and hands the output
 // the metrics that have changed.
 func (m *Machine) measure(expired int64) {
 	h := &m.hardware
 	h.measuredAt = h.now
 	for _, g := range h.byIndex {
+		g.assess(m.now - reportDelay)
 		g.ledger.settleDue(m.now)
 		joules := g.energy.expire(expired)
 		if joules > 0 {

@@ -16,8 +16,9 @@ const settleDelay = int64(time.Second)
 
 // A ledger shares out the time of one device, and books it for a share of the energy.
 //
-// Work that runs at once splits the time evenly. A record that comes after its time has been shared out gets only
-// the time that was free. So the shares always add up to the union of all work.
+// One process's work that runs at once splits the time evenly, and processes get their own turns (turns.go). A record
+// that comes after its time has been shared out gets only the time that was free. So the shares add up to the union
+// of all work, less the time in which that work is known to have been stopped.
 type ledger struct {
 	backlog   backlog
 	settled   interval.Union
@@ -30,6 +31,9 @@ type ledger struct {
 	processes   sampleHistory // how many have the device open
 	neighbours  bool          // Some of those processes are not traced.
 
+	// awaitsReadings says that untraced processes are at work, so that work also waits for the reading of its time.
+	awaitsReadings bool
+
 	// These fields hold the result of the last sweep.
 	busy  []interval.Interval // the union of its work
 	swept []*account
@@ -37,6 +41,7 @@ type ledger struct {
 	// These fields are working memory.
 	gains []int64
 	byEnd []usage
+	turns turnSplitter
 }
 
 // add takes usages to wait in the backlog. If more than limit would wait, the older half are settled at once.
@@ -55,7 +60,11 @@ func (l *ledger) add(usages []usage, limit int) {
 func (l *ledger) settleDue(now int64) {
 	if now-l.settledAt >= limits.MeasureEvery/2 {
 		l.settledAt = now
-		l.settle(now - settleDelay)
+		horizon := now - settleDelay
+		if l.awaitsReadings {
+			horizon -= reportDelay
+		}
+		l.settle(horizon)
 	}
 }
 
@@ -122,12 +131,17 @@ func (l *ledger) shareOut(usages []usage, until int64, getsEnergy bool) []usage 
 	begun := sort.Search(len(usages), func(i int) bool { return usages[i].Start >= until })
 	l.sweep(usages[:begun], until)
 
+	var swept interval.Interval
 	var slice *workSlice
-	if getsEnergy && len(l.busy) > 0 {
-		slice = l.energy.book(interval.New(l.busy[0].Start, l.busy[len(l.busy)-1].End), begun)
+	if len(l.busy) > 0 {
+		swept = interval.New(l.busy[0].Start, l.busy[len(l.busy)-1].End)
+		if getsEnergy {
+			slice = l.energy.book(swept, begun)
+		}
 	}
 	for _, a := range l.swept {
 		if a.sweptTime > 0 {
+			a.sweptTime = a.client.deductUntraced(a.sweptTime, swept)
 			a.charge(a.sweptTime, 0)
 			if slice != nil {
 				slice.add(a, a.sweptTime*l.cardShare)
@@ -173,9 +187,12 @@ func (l *ledger) sweep(usages []usage, until int64) {
 			overlapping++
 		}
 		gain := float64(l.gains[i])
-		if overlapping == 1 {
+		switch {
+		case overlapping == 1:
 			usages[0].account.sweptTime += gain
-		} else {
+		case isOfSeveralProcesses(usages[:overlapping]):
+			l.turns.divide(usages[:overlapping], until, gain/float64(busy.Length()))
+		default:
 			l.divide(usages[:overlapping], until, gain/float64(busy.Length()))
 		}
 		usages = usages[overlapping:]

@@ -32,6 +32,12 @@ type gpu struct {
 	clients   int // the traced processes that have worked on it and not ended
 	processes int // all that use it, by the driver's count
 
+	recent     []*client // those clients, and the ones that have ended lately
+	listed     processReadings
+	unassessed []point // readings of the utilisation
+	memory     point   // the latest reading of the bytes in use
+	condition  condition
+
 	ledger ledger
 	energy energy // by its own readings; a further partition of a card has none
 
@@ -86,12 +92,21 @@ func (m *Machine) findOrAdd(identity work.Identity) *gpu {
 
 // post takes a client's work, which is on the machine's timeline. It reports whether the device's counters
 // are sampled.
-func (m *Machine) post(c *client, identity work.Identity, usages []usage, maxBacklog int) (sampled bool) {
+func (m *Machine) post(c *client, of *owner, identity work.Identity, usages []usage, maxBacklog int) (sampled bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if c.gpu == nil {
 		c.gpu = m.findOrAdd(identity)
 		c.gpu.clients++
+		c.gpu.recent = append(c.gpu.recent, c)
+	}
+	c.owner = *of
+	c.presence.add(usages)
+	c.gpu.forgetEndedClients(m.now)
+	if of.isDrained {
+		c.gpu.assess(math.MaxInt64)
+	} else {
+		c.gpu.assess(m.now - reportDelay)
 	}
 	sampled = len(c.gpu.tracks) > 0
 	if sampled {
@@ -118,11 +133,21 @@ func (m *Machine) collect(c *client, flush bool, amounts []amount) []amount {
 	return c.takeAmounts(amounts)
 }
 
+// takeInflated returns the nanoseconds of a client's charges since the last call that hold untraced processes' time.
+func (m *Machine) takeInflated(c *client) int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	inflated := int64(math.Round(c.inflated))
+	c.inflated = 0
+	return inflated
+}
+
 // detach ends a client that has posted work, and appends the rest of what it has been charged.
 func (m *Machine) detach(c *client, amounts []amount) []amount {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	g := c.gpu
+	g.assess(math.MaxInt64)
 	g.ledger.settle(math.MaxInt64)
 	g.ledger.energy.closeClient(c)
 	g.clients--

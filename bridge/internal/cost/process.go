@@ -4,6 +4,7 @@
 // A [Machine] is shared by all processes, and has the only lock. It takes the readings of the hardware (hardware.go).
 // Each process has a [Process], which books the usage of its records to accounts, posts that to the machine, and
 // collects what the machine has charged. For each device a ledger splits the time of overlapping work (ledger.go).
+// Processes take turns on a device: turns.go finds those of the traced ones, and untraced.go what the others took.
 // For each card, energy.go shares out the joules at the prices that price.go and idle.go find.
 //
 // [Process.Survey] reads the sampled counters for some work, and [KernelCounters] holds the exact ones.
@@ -51,6 +52,8 @@ type Process struct {
 	machine   *Machine
 	meter     *meter.Meter
 	alignment alignment
+	owner
+	captureIsOff bool
 
 	devices  []*deviceAccounts // by [work.Device.Slot]; nil for a device that has had no work
 	accounts int               // of operations, over all devices
@@ -68,6 +71,8 @@ type deviceAccounts struct {
 
 	// The cost of runs rests on held time, so it has series apart from that of records.
 	light, full levelAccounts
+
+	inflated *meter.Series
 
 	unposted    []usage
 	longRecords int // since the last measurement
@@ -98,7 +103,7 @@ type seriesShare struct {
 
 // NewProcess returns the accounts of a process on a machine. They add the cost to series of m.
 func NewProcess(config Config, machine *Machine, m *meter.Meter) *Process {
-	return &Process{config: config, machine: machine, meter: m}
+	return &Process{config: config, machine: machine, meter: m, owner: owner{name: unnamedProcess}}
 }
 
 // Add books a record, or at the light level a run. The labels are those of its scope, and must be resolved; they are
@@ -147,6 +152,7 @@ func (p *Process) existing(device *work.Device) *deviceAccounts {
 
 func (p *Process) openDevice(device *work.Device) *deviceAccounts {
 	d := &deviceAccounts{identity: device.Identity, client: &client{}}
+	d.inflated = meter.NewSeries(semconv.MetricCostInflatedTime, d.identity.IDAttribute())
 	d.light = d.openLevel(activity.LevelLight)
 	d.full = d.openLevel(activity.LevelFull)
 	for len(p.devices) <= device.Slot {
@@ -214,7 +220,7 @@ func (p *Process) postDevice(d *deviceAccounts) {
 	for i := range d.unposted {
 		d.unposted[i].Interval = d.unposted[i].Moved(p.alignment.skew)
 	}
-	sampled := p.machine.post(d.client, d.identity, d.unposted, p.config.MaxBacklog)
+	sampled := p.machine.post(d.client, &p.owner, d.identity, d.unposted, p.config.MaxBacklog)
 	p.sampled = p.sampled || sampled
 	clear(d.unposted)
 	d.unposted = d.unposted[:0]
@@ -230,7 +236,7 @@ func (p *Process) Collect(flush bool) {
 		if d != nil {
 			d.longRecords = 0
 			p.amounts = p.machine.collect(d.client, flush, p.amounts)
-			p.countAmounts()
+			p.countAmounts(d)
 		}
 	}
 }
@@ -245,12 +251,13 @@ func (p *Process) CloseDevice(device *work.Device, now, offset int64) {
 	}
 	p.postDevice(d)
 	p.amounts = p.machine.detach(d.client, p.amounts)
-	p.countAmounts()
+	p.countAmounts(d)
 	p.devices[device.Slot] = nil
 }
 
-// countAmounts moves the amounts that have been collected into their series.
-func (p *Process) countAmounts() {
+// countAmounts moves the amounts that have been collected on a device into their series.
+func (p *Process) countAmounts(d *deviceAccounts) {
+	p.meter.Add(d.inflated, p.machine.takeInflated(d.client))
 	for _, a := range p.amounts {
 		for _, share := range a.shares {
 			p.meter.Add(share.time, share.fraction.Of(a.nanoseconds))

@@ -96,3 +96,32 @@ func (h *sampleHistory) levelAt(at int64) (float64, bool) {
 	}
 	return h.points[max(h.firstAfter(at)-1, 0)].value, true
 }
+
+// recentMean returns the mean of the samples that overlap an interval. If there are none, it returns the last sample
+// before, unless that is older than lifetime, and otherwise zero.
+func (h *sampleHistory) recentMean(during interval.Interval, lifetime int64) float64 {
+	var sum, covered float64
+	for _, p := range h.within(during) {
+		overlap := float64(max(p.Overlap(during), 1))
+		sum += p.value * overlap
+		covered += overlap
+	}
+	if covered > 0 {
+		return sum / covered
+	}
+	last := h.firstAfter(during.Start) - 1
+	if last < 0 || during.Start-h.points[last].End > lifetime {
+		return 0
+	}
+	return h.points[last].value
+}
+
+// endOfLastPositive returns the end of the last sample above zero that starts before a moment, or zero.
+func (h *sampleHistory) endOfLastPositive(before int64) int64 {
+	for _, p := range slices.Backward(h.points) {
+		if p.Start < before && p.value > 0 {
+			return p.End
+		}
+	}
+	return 0
+}

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/cost"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/interval"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/work"
 )
@@ -13,6 +14,9 @@ var rules = []*rule{
 	// Faults of the program.
 
 	// Faults of its surroundings.
+	neighbourRule,
+	throttledRule,
+	growthRule,
 
 	// The GPU's own limit.
 }
@@ -70,6 +74,8 @@ type Stretch struct {
 
 	// Devices has the request's work on each device that it used.
 	Devices []DeviceWork
+
+	neighbours []cost.Neighbour // Examiner.timeOfNeighbours sets them.
 }
 
 // DeviceWork is a request's work on one device. Both lists are sorted, and none of their intervals overlap.

@@ -26,6 +26,7 @@ type block struct {
 type Memory struct {
 	live  map[block]int64
 	freed aging.Map[block, int64]
+	bytes int64 // of the live blocks
 }
 
 // NewMemory returns a Memory that knows no blocks.
@@ -34,6 +35,9 @@ func NewMemory() *Memory {
 	m.freed.Limit = freedGeneration
 	return m
 }
+
+// Bytes returns the size of the live blocks on all devices.
+func (m *Memory) Bytes() int64 { return m.bytes }
 
 // Add counts a block that was allocated or freed on a device.
 func (m *Memory) Add(a activity.Allocation, d *Device) {
@@ -51,11 +55,13 @@ func (m *Memory) Add(a activity.Allocation, d *Device) {
 		delete(m.live, key)
 		if isLive {
 			d.meter.Add(d.series.memory, -int64(a.Bytes))
+			m.bytes -= int64(a.Bytes)
 		}
 	case isLive:
 		m.live[key] = a.Time
 	case len(m.live) < maxLiveBlocks:
 		m.live[key] = a.Time
 		d.meter.Add(d.series.memory, int64(a.Bytes))
+		m.bytes += int64(a.Bytes)
 	}
 }
