@@ -38,6 +38,7 @@
 //   layer 25: terminate                                  (the flush before SIGTERM ends a Python)
 //   layer 26: process                                    (set-up, the library's thread, fork and exit)
 //   layer 27: api hook_calls python nvtx roctx cuda      (entry points)
+//   layer 28: python_gc                                  (the entry point for Python's collector)
 //   layer 28: amd rocm_gate                              (entry points of ROCm, with its back end)
 //
 // The program and the vendors' libraries call the entry points. An entry point calls otelgpu_process_enter before it

@@ -140,6 +140,15 @@ void otelgpu_hook_training_close(uint64_t scope, int64_t end);
 // Reports a training step, before its scope ends. That is zero if it has none.
 void otelgpu_hook_training_step(uint64_t scope, const struct otelgpu_hook_training_step *);
 
+// Reports a call of the calling thread that began at start and has just ended. kind is an activity.CallKind.
+void otelgpu_hook_call(int kind, const char *name, int64_t start);
+
+// Looks up the functions of CPython that the next one needs, and reports whether the process has them.
+int otelgpu_hook_prepare_collections(void);
+
+// Is a callback for Python's gc.callbacks, which reports collections as calls. The caller holds the GIL.
+void otelgpu_hook_collection(void *phase, void *info);
+
 // Sets service.name, service.namespace, service.version or service.instance.id.
 void otelgpu_hook_resource(const char *key, const char *value);
 

@@ -164,6 +164,17 @@ void otelgpu_hook_training_step(uint64_t scope, const struct otelgpu_hook_traini
 	otelgpu_unlock();
 }
 
+void otelgpu_hook_call(int kind, const char *name, int64_t start) {
+	otelgpu_process_enter();
+	struct host_call call = {.kind = (enum host_call_kind)kind, .name = name, .start = start, .end = otelgpu_now()};
+	if (!otelgpu_capture_is_on()) return;
+	call.tid = otelgpu_thread_id();
+	call.scope = otelgpu_thread_sync();
+	otelgpu_lock();
+	otelgpu_event_call(&call);
+	otelgpu_unlock();
+}
+
 void otelgpu_hook_resource(const char *key, const char *value) {
 	otelgpu_process_enter();
 	otelgpu_lock();

@@ -20,6 +20,9 @@ _ENGINE_PATCHES = (
     ("ray.serve.batching", "_ray_serve", "patch"),
 )
 
+# Garbage collections are timed once the program has imported one of these modules.
+_SIGNS_OF_GPU_WORK = "opentelemetry.context", "torch.cuda", "jax", "cupy"
+
 _installed = False
 
 
@@ -40,5 +43,9 @@ def install() -> None:
     patch_on_import("torch.autograd", "_backward", "patch")
     patch_on_import("torch.autograd.profiler", "_profiler", "patch")
     patch_on_import("torch.optim.optimizer", "_optimizers", "patch")
+    patch_on_import("torch.utils.data.dataloader", "_torch_stalls", "patch_loader")
+    patch_on_import("torch._dynamo.callback", "_torch_stalls", "patch_compiler")
+    for target in _SIGNS_OF_GPU_WORK:
+        patch_on_import(target, "_garbage", "watch")
     for target, adapter, function in _ENGINE_PATCHES:
         patch_on_import(target, "engines." + adapter, function)

@@ -59,6 +59,9 @@ class Library:
         )
         self.training_close: Callable[[int, int], None] = declare(with_gil, "training_close", None, scope, time)
         self.training_step: Callable[[int, bytes], None] = declare(with_gil, "training_step", None, scope, data)
+        self.call: Callable[[int, bytes, int], None] = declare(with_gil, "call", None, ctypes.c_int, data, time)
+        self.prepare_collections: Callable[[], int] = declare(with_gil, "prepare_collections", ctypes.c_int)
+        self.collection: Callable[..., None] = declare(with_gil, "collection", None, ctypes.py_object, ctypes.py_object)
         self.resource: Callable[[bytes, bytes], None] = declare(with_gil, "resource", None, data, data)
         self.runs_beside_profilers: Callable[[], int] = declare(with_gil, "runs_beside_profilers", ctypes.c_int)
         # These three are slow, and keep the GIL to hold other threads out of CUDA.
