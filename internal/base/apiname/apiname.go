@@ -36,7 +36,7 @@ func (f *Function) Matters(start, end int64, failed bool) bool {
 }
 
 // beginnings says how the functions of each kind begin, after their library's prefix.
-// internal/gpu/capture/cupti_stalls.h has those of CUDA in C, and a test compares the two on NVIDIA's names.
+// internal/gpu/capture/stalls.h has them in C, and a test compares the two on NVIDIA's names.
 var beginnings = map[activity.CallKind][]string{
 	activity.CallAllocate: {
 		"Malloc", "MemAlloc", "MemCreate", "MemMap", "MemSetAccess", "MemHostAlloc", "MemHostRegister",
@@ -102,4 +102,32 @@ func kindOf(name string) activity.CallKind {
 		}
 	}
 	return 0
+}
+
+const (
+	// maxCached bounds the functions of a [Cache]. CUDA has about 1,400.
+	maxCached = 1 << 12
+
+	// maxName is more bytes than any function's name has.
+	maxName = 128
+)
+
+// A Cache describes each name only once. The zero value is empty. It is not safe for concurrent use.
+type Cache struct {
+	functions map[string]*Function
+}
+
+// Describe is like the function [Describe]. The result must not be changed.
+func (c *Cache) Describe(name string) *Function {
+	function := c.functions[name]
+	if function != nil {
+		return function
+	}
+	if c.functions == nil || len(c.functions) == maxCached {
+		c.functions = map[string]*Function{}
+	}
+	name = strings.Clone(name[:min(len(name), maxName)])
+	described := Describe(name)
+	c.functions[name] = &described
+	return &described
 }

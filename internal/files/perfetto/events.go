@@ -23,6 +23,12 @@ var categories = map[activity.Kind]string{
 	activity.Graph:  "gpu_graph",
 }
 
+// hostMemorySuffixes end the name of a copy, with Kineto's words.
+var hostMemorySuffixes = map[activity.HostMemory]string{
+	activity.Pinned:   " (Pinned)",
+	activity.Pageable: " (Pageable)",
+}
+
 // A processHeader holds the arguments of a process's first event, which only package kineto reads.
 type processHeader struct {
 	Name     string            `json:"name"`
@@ -72,7 +78,7 @@ func (p *process) beginEvent(category, name string) *object {
 func (p *process) addRecord(r *timeline.Record) {
 	name := r.Short
 	if r.Kind == activity.Memcpy {
-		name = "Memcpy " + r.Direction.String()
+		name = "Memcpy " + r.Direction.String() + hostMemorySuffixes[r.HostMemory]
 	}
 	args := p.beginEvent(categories[r.Kind], name)
 	args.number("device", uint64(r.Device))
@@ -202,6 +208,24 @@ func (p *process) addScope(s *timeline.Scope) {
 
 func namesItsOperation(s *timeline.Scope) bool {
 	return s.Operation != "" && strings.HasPrefix(opname.Fold(s.Name), opname.Fold(s.Operation))
+}
+
+// addCall adds a call of the host, among the scopes of its thread.
+func (p *process) addCall(c *activity.Call) {
+	args := p.beginEvent("host_call", c.Name)
+	args.text("otelgpu call", c.Kind.String())
+	args.numberIfSet("correlation", c.Correlation)
+	args.numberIfSet("bytes", c.Bytes)
+	if c.Error != "" {
+		args.text("otelgpu error", c.Error)
+	}
+	p.addRow(row{
+		lane:  threadLane(c.Thread),
+		kind:  sliceRow,
+		start: c.Start,
+		end:   max(c.Start, c.End),
+		text:  args.close(),
+	})
 }
 
 func (p *process) addLog(l activity.Log) {

@@ -48,6 +48,12 @@ func (f *feed) Batch(b *activity.Batch, clock bridge.Clock) {
 	for _, thread := range b.Threads {
 		f.process.nameThread(thread)
 	}
+	for _, call := range b.Calls {
+		offset := clock.Offset(call.Start)
+		call.Start += offset
+		call.End += offset
+		f.process.addCall(&call)
+	}
 }
 
 // updateHeader describes the process at its first batch, and again whenever its resource or its devices change.

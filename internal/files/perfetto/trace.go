@@ -2,7 +2,7 @@
 // reads back.
 //
 // Start with [Trace]. It is filled either by an observer of a bridge (feed.go) or from the viewer's window
-// ([Export]). Both ways lead to events.go, which turns records, runs, scopes, logs and samples into rows
+// ([Export]). Both ways lead to events.go, which turns records, runs, scopes, calls, logs and samples into rows
 // (row.go).
 //
 // The slices of one track must nest, and Perfetto reads times as doubles. So the rows are first sorted, in bounded

@@ -1,6 +1,9 @@
 package tracefile
 
-import "github.com/otelgpu/opentelemetry-gpu/activity"
+import (
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/apiname"
+)
 
 // A Process numbers a traced process within one run. Zero stands for one that the
 // file does not name.
@@ -35,7 +38,8 @@ type Range struct {
 	Delegated bool
 }
 
-// A Call is a call of the vendor's API that may have put work on a device.
+// A Call is a call of the vendor's API that may have put work on a device, or anything else of a host thread
+// that may explain a gap on a device.
 type Call struct {
 	Name        string
 	Thread      uint32
@@ -46,6 +50,20 @@ type Call struct {
 	// Grid, in blocks, and Block are set where the call knows them better than its kernel.
 	Grid  [3]uint32
 	Block [3]uint32
+
+	// Kind is set if the call may explain a gap. It then becomes an [activity.Call] too, with its name and these.
+	Kind  activity.CallKind
+	Bytes uint64
+	Error string
+}
+
+// Classify sets the kind of a call of a function of the vendor's API, if the call may explain a gap.
+func (c *Call) Classify(functions *apiname.Cache) {
+	function := functions.Describe(c.Name)
+	if function.Matters(c.Start, c.End, c.Error != "") {
+		c.Kind = function.Kind
+		c.Name = function.Name
+	}
 }
 
 // A Sink takes a run's contents in any order, in bounded memory. Times are in

@@ -34,8 +34,8 @@
 #include "cupti_launches.h"
 #include "cupti_leases.h"
 #include "cupti_off_times.h"
-#include "cupti_stalls.h"
 #include "cupti_strategy.h"
+#include "stalls.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 

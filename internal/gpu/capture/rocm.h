@@ -218,8 +218,16 @@ size_t otelgpu_rocm_select(rocm_operation_name_fn *, int kind, otelgpu_rocm_filt
 // Has the calls that put work on a device recorded, and all work tied to its thread's scope.
 otelgpu_rocm_result otelgpu_rocm_trace_launches(uint64_t context, uint64_t buffer);
 
-// Returns whether a HIP call may give any number of records of work.
-bool otelgpu_rocm_is_for_many(int32_t operation);
+// How many records of work may follow a HIP call. A call's frame has this as its detail.
+enum otelgpu_rocm_work { OTELGPU_ROCM_FOR_ONE, OTELGPU_ROCM_FOR_MANY, OTELGPU_ROCM_FOR_NONE };
+
+struct otelgpu_rocm_function {
+	const char *name; // The library keeps it in constant memory.
+	enum otelgpu_rocm_work work;
+};
+
+// Describes the HIP function of an operation. That of an unknown operation has no name.
+struct otelgpu_rocm_function otelgpu_rocm_function_of(int32_t operation);
 
 // ---- rocm_threads.c: the scope of each thread ----
 

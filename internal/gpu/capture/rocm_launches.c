@@ -1,6 +1,7 @@
 //go:build cgo && linux && (amd64 || arm64)
 
-// Gives all work a launch record, with the scope of the thread that queued it.
+// Gives all work a launch record, with the scope of the thread that queued it. The calls that can stall a
+// device are recorded in the same way.
 //
 // The SDK's own stacks of external ids would give wrong parents: a thread whose stack is empty takes the id of the
 // thread that loaded the SDK. So the SDK is made to ask for each id, which it does on the launching thread, for each
@@ -9,9 +10,10 @@
 #include <string.h>
 
 #include "rocm.h"
+#include "stalls.h"
 
-// This says by operation whether a HIP call may give any number of records of work.
-static bool for_many[OTELGPU_ROCM_MAX_OPERATIONS];
+// This describes the traced HIP calls by operation.
+static struct otelgpu_rocm_function functions[OTELGPU_ROCM_MAX_OPERATIONS];
 
 size_t otelgpu_rocm_select(rocm_operation_name_fn *query, int kind, otelgpu_rocm_filter_fn *wanted, int32_t *into) {
 	size_t count = 0;
@@ -27,18 +29,34 @@ size_t otelgpu_rocm_select(rocm_operation_name_fn *query, int kind, otelgpu_rocm
 	return count;
 }
 
-// Returns whether a HIP call puts work on a device, and notes whether it is for many records. Going by name covers
-// the module, cooperative, batched and per-thread-stream forms of whichever version is loaded.
+// Returns whether a HIP call puts work on a device or can stall it, and describes it. Going by name covers the
+// module, cooperative, batched and per-thread-stream forms of whichever version is loaded.
 static bool classify_call(int32_t operation, const char *name) {
 	if (strstr(name, "HostFunc") || strstr(name, "Node")) return false;
 	// HIP does sets and some copies with kernels, and stages other copies.
 	bool moves_memory = strstr(name, "Memcpy") || strstr(name, "Memset");
-	for_many[operation] = moves_memory || strstr(name, "Graph") || strstr(name, "MultiDevice");
-	return moves_memory || strstr(name, "Launch");
+	enum otelgpu_rocm_work work = OTELGPU_ROCM_FOR_ONE;
+	if (!moves_memory && !strstr(name, "Launch")) {
+		work = OTELGPU_ROCM_FOR_NONE;
+	} else if (moves_memory || strstr(name, "Graph") || strstr(name, "MultiDevice")) {
+		work = OTELGPU_ROCM_FOR_MANY;
+	}
+	functions[operation] = (struct otelgpu_rocm_function){name, work};
+	return work != OTELGPU_ROCM_FOR_NONE || otelgpu_can_stall(name);
 }
 
-bool otelgpu_rocm_is_for_many(int32_t operation) {
-	return operation >= 0 && operation < OTELGPU_ROCM_MAX_OPERATIONS && for_many[operation];
+struct otelgpu_rocm_function otelgpu_rocm_function_of(int32_t operation) {
+	bool is_known = operation >= 0 && operation < OTELGPU_ROCM_MAX_OPERATIONS;
+	return is_known ? functions[operation] : (struct otelgpu_rocm_function){0};
+}
+
+// Returns how many pieces of work the record of a HIP call accounts for.
+static int work_of(int32_t operation) {
+	switch (otelgpu_rocm_function_of(operation).work) {
+	case OTELGPU_ROCM_FOR_MANY: return OTELGPU_ROCM_ANY_WORK;
+	case OTELGPU_ROCM_FOR_NONE: return 0;
+	default: return 1;
+	}
 }
 
 static void begin_call(struct otelgpu_rocm_thread *thread, uint64_t correlation, int work_left) {
@@ -63,8 +81,7 @@ static void ensure_launch(struct otelgpu_rocm_thread *thread, uint64_t thread_id
 		.start_timestamp = thread->call_time,
 		.thread_id = thread_id,
 	};
-	const bool is_for_many = true;
-	otelgpu_rocm_write(OTELGPU_ROCM_CALL, is_for_many, thread->call_time, &call, NULL, NULL);
+	otelgpu_rocm_write(OTELGPU_ROCM_CALL, OTELGPU_ROCM_FOR_MANY, thread->call_time, &call, NULL, NULL);
 	thread->work_left = OTELGPU_ROCM_ANY_WORK;
 }
 
@@ -75,7 +92,7 @@ static int on_external_id(uint64_t thread_id, ROCM_UNUSED uint64_t context, int 
 	struct otelgpu_rocm_thread *thread = otelgpu_rocm_thread();
 	if (kind == ROCM_EXTERNAL_CORRELATION_REQUEST_HIP_RUNTIME_API) {
 		*external = otelgpu_rocm_scope(thread);
-		if (thread) begin_call(thread, internal, otelgpu_rocm_is_for_many(operation) ? OTELGPU_ROCM_ANY_WORK : 1);
+		if (thread) begin_call(thread, internal, work_of(operation));
 	} else {
 		*external = otelgpu_rocm_expect();
 		if (thread) ensure_launch(thread, thread_id, internal);

@@ -89,8 +89,8 @@ static bool note_arrival(const struct rocm_work_record *work) {
 
 static void copy_call(const struct rocm_call_record *call) {
 	otelgpu_rocm_leak_note(call->correlation_id.internal);
-	bool is_for_many = otelgpu_rocm_is_for_many(call->operation);
-	otelgpu_rocm_write(OTELGPU_ROCM_CALL, is_for_many, call->start_timestamp, call, NULL, NULL);
+	struct otelgpu_rocm_function function = otelgpu_rocm_function_of(call->operation);
+	otelgpu_rocm_write(OTELGPU_ROCM_CALL, function.work, call->start_timestamp, call, function.name, NULL);
 }
 
 static void copy_dispatch(const struct rocm_dispatch_record *dispatch) {

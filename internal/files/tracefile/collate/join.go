@@ -62,8 +62,7 @@ func (r *Run) joinRow(group *correlated, kind uint64, row fields) error {
 	l := group.launch(part, kind == callRow)
 	switch kind {
 	case callRow:
-		l.add(row.call())
-		return nil
+		return r.joinCall(l, row)
 	case recordRow:
 		return r.joinRecord(l, row)
 	default:

@@ -36,7 +36,7 @@ const (
 // workMark sorts work after the ranges that start at the same time.
 const workMark = math.MaxUint64
 
-// isWork reports whether a key of the sort by time is that of work, and not of a range.
+// isWork reports whether a key of the sort by time is that of work or a call, and not of a range.
 func isWork(key *extsort.Key) bool { return key[keyEnd] == workMark }
 
 func oneIf(set bool) uint64 {
@@ -97,7 +97,8 @@ func (f *fields) call() (c tracefile.Call) {
 
 func packRecord(row []byte, r *activity.Record, name uint64) []byte {
 	row = packTimes(row, r.Start, r.End)
-	row = pack(row, name, uint64(r.Kind), uint64(r.Direction), uint64(r.Device), r.Stream, r.Correlation)
+	row = pack(row, name, uint64(r.Kind), uint64(r.Direction), uint64(r.HostMemory))
+	row = pack(row, uint64(r.Device), r.Stream, r.Correlation)
 	row = pack(row, uint64(r.Registers), uint64(r.SharedMemory), r.Bytes, r.Graph, r.Node)
 	row = packSize(row, r.Grid)
 	return packSize(row, r.Block)
@@ -108,6 +109,7 @@ func (f *fields) record() (r activity.Record, name uint64) {
 	name = f.next()
 	r.Kind = activity.Kind(f.next())
 	r.Direction = activity.Direction(f.next())
+	r.HostMemory = activity.HostMemory(f.next())
 	r.Device = f.next32()
 	r.Stream = f.next()
 	r.Correlation = f.next()

@@ -135,11 +135,11 @@ func (s *Sink) Range(id tracefile.Process, r tracefile.Range) error {
 
 func (s *Sink) Call(id tracefile.Process, c tracefile.Call) error {
 	p := s.process(id)
-	if c.Correlation == 0 || !p.noteInterval(c.Start, c.End) {
+	if c.Correlation == 0 && c.Kind == 0 || !p.noteInterval(c.Start, c.End) {
 		return s.err
 	}
 	key := extsort.Key{p.index, c.Correlation, callRow, uint64(c.Start)}
-	return s.add(&s.run.byLaunch, key, packCall(s.rowOf(id), &c))
+	return s.add(&s.run.byLaunch, key, s.packExplanation(packCall(s.rowOf(id), &c), &c))
 }
 
 func (s *Sink) Record(id tracefile.Process, r *activity.Record) error {

@@ -49,6 +49,8 @@ type Source struct {
 	now     int64
 	batch   *activity.Batch
 	scopes  uint64 // the id of the last scope
+
+	longLaunch activity.Call // the last one of the process
 }
 
 // Source ends the gathering. It is called once.
@@ -96,6 +98,7 @@ func (s *Source) Read(b *activity.Batch) error {
 	case !s.started:
 		s.run.describeProcess(p, b)
 		s.started = true
+		s.longLaunch = activity.Call{}
 		s.now = p.first
 		if s.has(p) && !p.untimed(s.next()) {
 			s.now = s.next()
@@ -129,13 +132,15 @@ func (s *Source) fillBatch(p *process) {
 	}
 }
 
-// advance moves to the next row of a process that is not left out.
+// advance moves to the next row of a process that has batches. One that has only calls has none.
 func (s *Source) advance() {
 	s.more = s.rows.Next()
-	for s.more && s.run.processes[s.rows.Key[keyProcess]].leftOut {
+	for s.more && !s.run.processes[s.rows.Key[keyProcess]].hasBatches() {
 		s.more = s.rows.Next()
 	}
 }
+
+func (p *process) hasBatches() bool { return p.used && !p.leftOut }
 
 // has reports whether the next row is of a process.
 func (s *Source) has(p *process) bool { return s.more && s.rows.Key[keyProcess] == p.index }
@@ -155,6 +160,8 @@ func (s *Source) take(p *process) {
 		}
 	case s.rows.Key[keyWorkKind] == sampleRow:
 		s.takeSample(s.rows.Data)
+	case s.rows.Key[keyWorkKind] == callRow:
+		s.takeCall(s.rows.Data)
 	default:
 		s.takeRecord(s.rows.Data)
 	}

@@ -35,6 +35,7 @@ var categories = map[string]category{
 	"xpu_driver":          call,
 	"privateuse1_runtime": call,
 	"privateuse1_driver":  call,
+	"host_call":           call, // of our own exports
 	"cuda_profiler_range": counterRange,
 	"kernel":              kernel,
 	"gpu_kernel":          kernel,

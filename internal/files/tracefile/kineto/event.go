@@ -98,6 +98,14 @@ func (a *args) merge(later *args) {
 	a.values = append(a.values, later.values...)
 }
 
+// end returns the event's end, or a time that the sink refuses if that is out of range.
+func (e *event) end() int64 {
+	if e.start < 0 || e.length > math.MaxInt64-e.start {
+		return -1
+	}
+	return e.start + e.length
+}
+
 // clone returns a copy that does not share the buffers of e.
 func (e *event) clone() event {
 	own := *e

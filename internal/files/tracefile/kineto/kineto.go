@@ -2,7 +2,7 @@
 // our own exports for Perfetto, which are in the same format.
 //
 // Start at [reader.Read]. Each event is parsed (event.go), paired if it has a begin and an end (take.go), and given to
-// the sink (work.go). The other files deal with what real traces add to that:
+// the sink (work.go, stalls.go). The other files deal with what real traces add to that:
 //
 //   - damage.go and loose.go read on after text that is not JSON.
 //   - ranks.go, pid.go and owners.go tell apart the processes of a file that merges several.
@@ -17,6 +17,7 @@ import (
 	"regexp"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/apiname"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile"
 )
@@ -61,6 +62,9 @@ type trace struct {
 	last     int64             // the latest time of any event
 	counters map[string]bool   // those that the sink has been told of
 	record   activity.Record   // a buffer
+
+	functions apiname.Cache
+
 	identity
 	ranks
 	producers

@@ -21,6 +21,9 @@ type ownArgs struct {
 	symbol   string // of a kernel, whose event has the short name
 	resource []activity.Attribute
 	devices  []activity.Device
+
+	callKind  activity.CallKind
+	callError string
 }
 
 func (t *trace) ownArgument(name string, into *ownArgs) {
@@ -28,6 +31,10 @@ func (t *trace) ownArgument(name string, into *ownArgs) {
 	switch {
 	case name == "otelgpu symbol" && kind == '"':
 		into.symbol = t.intern(t.Bytes())
+	case name == "otelgpu call" && kind == '"':
+		into.callKind = callKindNamed(t.intern(t.Bytes()))
+	case name == "otelgpu error" && kind == '"':
+		into.callError = t.intern(t.Bytes())
 	case name == "otelgpu resource" && kind == '{':
 		for key := range t.Members() {
 			if len(into.resource) < maxLabels {
@@ -42,6 +49,16 @@ func (t *trace) ownArgument(name string, into *ownArgs) {
 			}
 		}
 	}
+}
+
+// callKindNamed returns zero for a name that it does not know.
+func callKindNamed(name string) activity.CallKind {
+	for kind := activity.CallKind(1); kind.Valid(); kind++ {
+		if kind.String() == name {
+			return kind
+		}
+	}
+	return 0
 }
 
 // plainValue reads the value of an attribute.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
@@ -98,7 +97,7 @@ func (t *trace) endOpen() (err error) {
 func (t *trace) complete(e *event) error {
 	switch {
 	case e.category == other:
-		return nil
+		return t.stallAmongOthers(e)
 	case e.fault != nil:
 		return e.fault
 	case !e.hasStart:
@@ -106,10 +105,7 @@ func (t *trace) complete(e *event) error {
 	case !e.hasLength:
 		return errors.New(`the event has no "dur"`)
 	}
-	end := int64(-1) // The sink refuses this.
-	if e.start >= 0 && e.length <= math.MaxInt64-e.start {
-		end = e.start + e.length
-	}
+	end := e.end()
 	name := t.intern(e.name)
 	to, err := t.destination(e, name, end)
 	if err != nil {
@@ -117,6 +113,9 @@ func (t *trace) complete(e *event) error {
 	}
 	switch e.category {
 	case annotation, operator:
+		if err := t.stallInRange(to, e, name, end); err != nil {
+			return err
+		}
 		return t.sink.Range(to, tracefile.Range{
 			Name: name, Thread: e.thread(), Start: e.start, End: end,
 			// Old releases give annotations no category of their own.

@@ -29,6 +29,15 @@ func (t *trace) call(to tracefile.Process, e *event, name string, end int64) err
 			c.Grid[i] = uint32((uint64(items) + block - 1) / block)
 		}
 	}
+	if e.callKind == 0 {
+		c.Classify(&t.functions)
+	} else {
+		// Our own export has an event of its own for the launch.
+		c.Correlation = 0
+		c.Kind = e.callKind
+		c.Bytes = e.number[size]
+		c.Error = e.callError
+	}
 	return t.sink.Call(to, c)
 }
 
@@ -68,6 +77,7 @@ func (t *trace) work(to tracefile.Process, e *event, name string, end int64) err
 		r.Kind = activity.Memcpy
 		r.Bytes = e.number[size]
 		r.Direction = direction(name)
+		r.HostMemory = hostMemory(name)
 	case memset:
 		r.Kind = activity.Memset
 		r.Bytes = e.number[size]
@@ -105,6 +115,17 @@ var directions = map[string]activity.Direction{
 func direction(name string) activity.Direction {
 	word, _, _ := strings.Cut(strings.TrimPrefix(name, "Memcpy "), " ")
 	return directions[word]
+}
+
+// hostMemory reads such a name too.
+func hostMemory(name string) activity.HostMemory {
+	switch {
+	case strings.Contains(name, "Pageable"):
+		return activity.Pageable
+	case strings.Contains(name, "Pinned"):
+		return activity.Pinned
+	}
+	return 0
 }
 
 // ranges counts the launches that a kernel's counters cover.

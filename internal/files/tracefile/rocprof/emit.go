@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/apiname"
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile"
 )
 
@@ -25,7 +26,8 @@ type output struct {
 	byRange  bool  // some work has the id of a range
 	callers  idSet // the threads whose calls and ranges it has
 
-	catalog map[string]activity.Counter
+	catalog   map[string]activity.Counter
+	functions *apiname.Cache
 }
 
 // A reference is how one part names an agent.
@@ -38,17 +40,19 @@ type reference struct {
 func (r *reader) emit(all []*process, sink tracefile.Sink) error {
 	outputs := map[*process]*output{}
 	catalog := map[string]activity.Counter{}
+	functions := &apiname.Cache{}
 	for i, c := range all {
 		o := &output{
-			process:  c,
-			id:       tracefile.Process(i + 1),
-			sink:     sink,
-			budget:   &r.budget,
-			catalog:  catalog,
-			traced:   c.has(hipCall),
-			devices:  map[reference]uint32{},
-			launches: idSet{},
-			callers:  idSet{},
+			process:   c,
+			id:        tracefile.Process(i + 1),
+			sink:      sink,
+			budget:    &r.budget,
+			catalog:   catalog,
+			functions: functions,
+			traced:    c.has(hipCall),
+			devices:   map[reference]uint32{},
+			launches:  idSet{},
+			callers:   idSet{},
 		}
 		for _, p := range c.parts {
 			if p.has(hipCall, otherCall, marker) {
@@ -220,13 +224,17 @@ func (o *output) callOrRange(p *part, e *event) error {
 		return nil
 	}
 	o.byRange = o.byRange || e.kind == marker
-	return o.sink.Call(o.id, tracefile.Call{
+	call := tracefile.Call{
 		Name:        e.text,
 		Thread:      clamp32(e.thread),
 		Correlation: e.correlation,
 		Start:       start,
 		End:         end,
-	})
+	}
+	if e.kind == hipCall {
+		call.Classify(o.functions)
+	}
+	return o.sink.Call(o.id, call)
 }
 
 // sharesIDsWithWork reports whether a part's ids are surely those that the process's work has.

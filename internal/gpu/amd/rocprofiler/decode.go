@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/apiname"
 	"github.com/otelgpu/opentelemetry-gpu/internal/gpu/capture"
 	"github.com/otelgpu/opentelemetry-gpu/internal/gpu/ring"
 )
@@ -18,6 +19,12 @@ const (
 
 	// vendorLossKind is the kind under which the ring counts what the library itself dropped.
 	vendorLossKind = 0
+)
+
+// These are the values of enum otelgpu_rocm_work, which the frame of a call has as its detail.
+const (
+	callForMany = 1 // any number of records may follow the call
+	callForNone = 2 // the call is no launch
 )
 
 // A frame is a struct otelgpu_rocm_frame, with which each entry of the ring begins.
@@ -52,6 +59,7 @@ type decoder struct {
 	firstVisible *gpu                           // gets the copies that touch no GPU
 	allocations  map[uint64]activity.Allocation // by address, which is all that a free gives
 	counters     kernelCounters
+	functions    apiname.Cache
 
 	unknown uint64 // records of an unknown kind, in this read
 	invalid uint64 // records of an unknown GPU, in this read
@@ -96,7 +104,7 @@ func (d *decoder) add(batch *activity.Batch, f frame, data []byte, first, second
 	case capture.ROCmKindAgent:
 		d.addAgent(batch, decodeAgent(data, first, second))
 	case capture.ROCmKindCall:
-		addLaunch(batch, f, data)
+		d.addCall(batch, f, data, first)
 	case capture.ROCmKindDispatch:
 		d.addKernel(batch, f, data, first)
 	case capture.ROCmKindCopy:
@@ -136,15 +144,33 @@ func (g *gpu) describeOnce(batch *activity.Batch) {
 	}
 }
 
-func addLaunch(batch *activity.Batch, f frame, data []byte) {
-	call := overlay[callRecord](data)
-	batch.Launches = append(batch.Launches, activity.Launch{
-		Correlation: call.correlation_id.internal,
-		Scope:       call.correlation_id.external,
-		Time:        f.time(call.start_timestamp),
-		Thread:      uint32(call.thread_id),
-		Many:        f.detail != 0,
-	})
+// addCall adds a HIP call as a launch if it is one, and as an [activity.Call] if it may explain a gap. The library's
+// record tells neither a call's result nor its bytes. A launch that no traced call made has no name.
+func (d *decoder) addCall(batch *activity.Batch, f frame, data []byte, name string) {
+	record := overlay[callRecord](data)
+	launch := activity.Launch{
+		Scope:  record.correlation_id.external,
+		Time:   f.time(record.start_timestamp),
+		Thread: uint32(record.thread_id),
+		Many:   f.detail == callForMany,
+	}
+	if f.detail != callForNone {
+		launch.Correlation = record.correlation_id.internal
+		batch.Launches = append(batch.Launches, launch)
+	}
+	function := d.functions.Describe(name)
+	end := f.time(record.end_timestamp)
+	if launch.Time != 0 && function.Matters(launch.Time, end, false) {
+		batch.Calls = append(batch.Calls, activity.Call{
+			Kind:        function.Kind,
+			Thread:      launch.Thread,
+			Scope:       launch.Scope,
+			Name:        function.Name,
+			Start:       launch.Time,
+			End:         end,
+			Correlation: launch.Correlation,
+		})
+	}
 }
 
 func (d *decoder) addKernel(batch *activity.Batch, f frame, data []byte, symbol string) {

@@ -78,7 +78,7 @@ func scopes(t *testing.T, b *activity.Batch) map[uint32][]uint64 {
 	return found
 }
 
-func TestAllWorkHasALaunchAndOnlyLaunchesAreRecorded(t *testing.T) {
+func TestAllWorkHasALaunchAndOnlyCallsThatMatterAreRecorded(t *testing.T) {
 	s, fake := capturing(t, SourceOptions{})
 	require.NoError(t, s.Push(5))
 	fake.Queue("hipGraphLaunch", "node", 1, 3, 0)
@@ -94,11 +94,21 @@ func TestAllWorkHasALaunchAndOnlyLaunchesAreRecorded(t *testing.T) {
 	assert.Equal(t, want, scopes(t, b))
 	assert.Len(t, b.Launches, 8)
 
-	others := []string{"hipGetDevice", "hipGraphAddMemcpyNode", "hipLaunchHostFunc", "hipStreamSynchronize"}
+	others := []string{"hipGetDevice", "hipGraphAddMemcpyNode", "hipLaunchHostFunc"}
 	for _, call := range others {
 		fake.Queue(call, "none", 0, 0, 0)
 	}
 	assert.Equal(t, 0, drain(t, s).Len())
+
+	fake.Queue("hipStreamSynchronize", "none", 0, 0, 0)
+	fake.Queue("hipMalloc", "none", 0, 0, 0)
+	b = drain(t, s)
+	assert.Empty(t, b.Launches)
+	require.Len(t, b.Calls, 2)
+	for i, kind := range []activity.CallKind{activity.CallWait, activity.CallAllocate} {
+		assert.Equal(t, kind, b.Calls[i].Kind, b.Calls[i].Name)
+		assert.EqualValues(t, 5, b.Calls[i].Scope, b.Calls[i].Name)
+	}
 	require.NoError(t, s.Pop())
 }
 

@@ -89,7 +89,7 @@ func rulesInC(t *testing.T) *dl.Library {
 	compile := exec.Command("cc", "-x", "c", "-shared", "-fPIC", "-I../../capture", "-o", path, "-")
 	compile.Stdin = strings.NewReader(`
 		#include "cupti_launches.h"
-		#include "cupti_stalls.h"
+		#include "stalls.h"
 		int can_stall(const char *name) { return otelgpu_can_stall(name); }
 		int is_launch(const char *name) { return otelgpu_is_launch(name); }
 		int has_many(const char *name) { return otelgpu_has_many_records(name); }`)

@@ -1,0 +1,56 @@
+package kineto
+
+import (
+	"strings"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile"
+)
+
+// This file finds the events that may explain a gap on a device, other than calls of the vendor's API.
+
+// stallInRange gives the sink a call for a range in which PyTorch waits for a data loader or compiles.
+func (t *trace) stallInRange(to tracefile.Process, e *event, name string, end int64) error {
+	c := tracefile.Call{Thread: e.thread(), Start: e.start, End: end}
+	switch {
+	case t.own != nil:
+		// Our own export has the call beside the range.
+		return nil
+	case strings.HasPrefix(name, "enumerate(DataLoader)#"):
+		c.Kind = activity.CallLoadData
+		c.Name = "DataLoader.__next__"
+	case name == "_compile.compile_inner (dynamo_timed)", name == "backward._backward_impl (dynamo_timed)":
+		c.Kind = activity.CallCompile
+		c.Name = "torch.compile"
+	default:
+		return nil
+	}
+	return t.sink.Call(to, c)
+}
+
+// stallAmongOthers gives the sink a call for an event of no known category, if that is a garbage collection or one of
+// the loads that CUPTI reports as overhead. Such an event follows the other events of its process.
+func (t *trace) stallAmongOthers(e *event) error {
+	if t.current == nil || e.fault != nil || !e.hasStart || !e.hasLength {
+		return nil
+	}
+	c := tracefile.Call{Start: e.start, End: e.end()}
+	switch string(e.name) {
+	case "Python GC":
+		if e.pid != t.current.pid {
+			return nil
+		}
+		c.Kind = activity.CallCollect
+		c.Thread = e.thread()
+	case "Lazy Function Loading", "Runtime Triggered Module Loading":
+		// These name no process, so in a merged file they may be any rank's.
+		if len(t.hosts) > 1 {
+			return nil
+		}
+		c.Kind = activity.CallLoad
+	default:
+		return nil
+	}
+	c.Name = t.intern(e.name)
+	return t.sink.Call(t.current.process, c)
+}
