@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"iter"
+	"math"
 	"strconv"
 	"time"
 
@@ -182,6 +183,7 @@ func (t *Tree) writeIdentity(to SpanWriter, r *summary.Rollup) {
 	case r.Name == nil:
 	case r.Kind == activity.Memcpy:
 		to.Text(semconv.MemcpyDirection, r.Direction.String())
+		writeCopySpeed(to, r)
 	case r.Kind == activity.Kernel:
 		to.Text(semconv.KernelName, r.Name.Short)
 		if r.Name.Full != r.Name.Short {
@@ -190,6 +192,16 @@ func (t *Tree) writeIdentity(to SpanWriter, r *summary.Rollup) {
 		if r.Name.Communication {
 			to.Attribute(semconv.Communication.Bool(true))
 		}
+	}
+}
+
+// writeCopySpeed writes how fast some copies were, and the sort of host memory that decides it.
+func writeCopySpeed(to SpanWriter, r *summary.Rollup) {
+	if r.HostMemory != 0 {
+		to.Text(semconv.MemcpyHostMemory, r.HostMemory.String())
+	}
+	if r.Bytes > 0 && r.Duration > 0 {
+		to.Attribute(semconv.MemcpyRate.Float64(math.Round(float64(r.Bytes) * 1e9 / float64(r.Duration))))
 	}
 }
 

@@ -141,6 +141,10 @@ const (
 	Communication = attribute.Key("gpu.kernel.communication")
 	// `HtoD`, `DtoH`, `DtoD`, `HtoH` or `PtoP`.
 	MemcpyDirection = attribute.Key("gpu.memcpy.direction")
+	// `pinned` or `pageable`: the host's memory in a copy. Left out when unknown, and on a rollup of both sorts.
+	MemcpyHostMemory = attribute.Key("gpu.memcpy.host_memory")
+	// Bytes copied a second, while the copies ran on the device. Light mode does not time copies, and leaves it out.
+	MemcpyRate = attribute.Key("gpu.memcpy.rate")
 	// Bytes copied or set.
 	Bytes = attribute.Key("gpu.activity.bytes")
 )

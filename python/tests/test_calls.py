@@ -58,14 +58,12 @@ with gpu.span() as span:
 
 def test_collections_outside_a_region_are_not_reported(run: Runner) -> None:
     code = """
-import ctypes, os
-library = ctypes.CDLL(os.environ["OTELGPU_LIBRARY"])
 with gpu.span() as span:
     collect(0)
-    library.otelgpu_region_start()
+    gpu.start().fake_profiler(1)
     gpu.launch(span)
     collect(1)
-    library.otelgpu_region_stop()
+    gpu.start().fake_profiler(0)
 """
     assert [call["name"] for call in calls_of(run, SLOW_GARBAGE + code, "--mode", "region")] == ["generation 1"]
 

@@ -28,21 +28,23 @@ type RollupKey struct {
 type Rollup struct {
 	RollupKey
 	interval.Interval
-	Direction activity.Direction
-	Count     int64
-	Duration  int64
-	Bytes     int64
+	Direction  activity.Direction
+	HostMemory activity.HostMemory // zero unless all the records have the same
+	Count      int64
+	Duration   int64
+	Bytes      int64
 }
 
 // RollupOf returns the rollup of one record.
 func RollupOf(item *work.Item) Rollup {
 	return Rollup{
-		RollupKey: RollupKey{item.Kind, item.Names},
-		Interval:  item.Interval(),
-		Direction: item.Direction,
-		Count:     1,
-		Duration:  item.Duration(),
-		Bytes:     int64(item.Bytes),
+		RollupKey:  RollupKey{item.Kind, item.Names},
+		Interval:   item.Interval(),
+		Direction:  item.Direction,
+		HostMemory: item.HostMemory,
+		Count:      1,
+		Duration:   item.Duration(),
+		Bytes:      int64(item.Bytes),
 	}
 }
 
@@ -59,6 +61,9 @@ func (r *Rollup) add(other *Rollup) {
 	r.Count += other.Count
 	r.Duration += other.Duration
 	r.Bytes += other.Bytes
+	if r.HostMemory != other.HostMemory {
+		r.HostMemory = 0
+	}
 }
 
 // children holds every record of a summary once: the longest as they are, and the rest in rollups.

@@ -90,11 +90,12 @@ func (c *children) addRun(run *work.Run, limit int) int {
 			continue
 		}
 		c.addRollup(&Rollup{
-			RollupKey: RollupKey{tally.Kind, run.Names[i]},
-			Interval:  interval.New(run.Start, run.Start),
-			Direction: tally.Direction,
-			Count:     int64(tally.Count),
-			Bytes:     int64(tally.Bytes),
+			RollupKey:  RollupKey{tally.Kind, run.Names[i]},
+			Interval:   interval.New(run.Start, run.Start),
+			Direction:  tally.Direction,
+			HostMemory: tally.HostMemory,
+			Count:      int64(tally.Count),
+			Bytes:      int64(tally.Bytes),
 		})
 	}
 	return c.len() - before

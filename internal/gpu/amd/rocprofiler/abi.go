@@ -172,7 +172,7 @@ type callRecord struct {
 	correlation_id  correlationID
 	_               uint64
 	start_timestamp uint64
-	_               uint64
+	end_timestamp   uint64
 	thread_id       uint64
 }
 

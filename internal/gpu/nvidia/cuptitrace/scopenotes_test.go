@@ -37,6 +37,16 @@ func TestGoroutinesThatShareThreadsKeepTheirScopes(t *testing.T) {
 	}
 }
 
+func TestACallGetsTheScopeOfItsGoroutine(t *testing.T) {
+	s, f := capturingSource(t)
+	entry := goroutine.Enter(1001)
+	f.Call("wait", 0)
+	entry.Leave()
+	f.Call("wait", 0)
+	want := []string{"wait cuCtxSynchronize 1001 5 ", "wait cuCtxSynchronize 0 5 "}
+	assert.Equal(t, want, describeCalls(cuptitest.ReadAll(t, s).Calls))
+}
+
 func TestAPushedIDWinsOverTheGoroutinesScope(t *testing.T) {
 	s, f := capturingSource(t)
 	defer goroutine.Enter(1001).Leave()
