@@ -125,12 +125,13 @@ func (w *GrowthWatch) Check(now int64, hasEnded bool) (f Finding, during interva
 	w.checkedAt = now
 	all := w.launches.last().value - w.launches.points[0].value
 
-	// A leak may have begun late, so look at the latter half of the launches too, and so on.
-	for launches := all; launches >= leastLaunches; launches /= 2 {
+	// A leak may have begun late, so look at the last three quarters of the launches too, and so on.
+	for launches := all; launches >= leastLaunches; launches = launches * 3 / 4 {
 		borders := w.borders(launches)
 		during = interval.New(borders[1], borders[growthParts])
 		isLong := during.Length() >= longGrowth && launches >= manyLaunches
-		if !isLong && (!hasEnded || launches < all) {
+		isMostOfTheRun := hasEnded && launches >= all*3/4
+		if !isLong && !isMostOfTheRun {
 			break
 		}
 		bytes := w.growthWithin(borders)

@@ -112,6 +112,8 @@ func (o *observer) Measure(m bridge.Measurement) {
 	case semconv.MetricCostTime:
 		r.costOf(m).seconds += m.Value
 		r.phases.measure(m, phaseCost{seconds: m.Value})
+	case semconv.MetricCostInflatedTime:
+		r.inflatedSeconds += m.Value
 	case semconv.MetricCostEnergy:
 		r.costOf(m).joules += m.Value
 		r.phases.measure(m, phaseCost{joules: m.Value})

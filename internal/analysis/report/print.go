@@ -141,6 +141,10 @@ func (r *Report) printCoverage(out io.Writer) {
 // printCaveats says what a reader must know to interpret the tables.
 func (r *Report) printCaveats(out io.Writer) {
 	r.printCoverage(out)
+	if r.inflatedSeconds > 0 {
+		fmt.Fprintf(out, "%s of the cost is inflated: a process that is not traced used the GPU meanwhile.\n"+
+			"To charge each process its own time, trace both under one agent.\n", formatSeconds(r.inflatedSeconds))
+	}
 	if r.graphs.count > 0 {
 		fmt.Fprintf(out, "%.1f%% of the device time is inside %d graph launches. To see their kernels, capture with\n"+
 			"OTELGPU_GRAPH_NODES=true or otelgpu.WithGraphNodes(true).\n", r.graphs.percentOf(r.total), r.graphs.count)

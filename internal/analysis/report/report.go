@@ -24,6 +24,7 @@ type Report struct {
 	overhead overhead
 	unscoped unscopedThreads
 
+	inflatedSeconds   float64 // of the cost, by processes that are not traced
 	busySeconds       float64 // the time in which at least one record ran
 	captureOnSeconds  float64
 	captureOffSeconds float64
@@ -53,6 +54,7 @@ func (r *Report) Merge(other *Report) {
 	r.windows.merge(other.windows)
 	r.overhead.merge(other.overhead)
 	r.unscoped.merge(&other.unscoped)
+	r.inflatedSeconds += other.inflatedSeconds
 	r.busySeconds += other.busySeconds
 	r.captureOnSeconds += other.captureOnSeconds
 	r.captureOffSeconds += other.captureOffSeconds

@@ -136,6 +136,15 @@ func TestCostsAreListedOnlyWithReadings(t *testing.T) {
 	assert.NotContains(t, printed(t, &r), "BUSY SHARE")
 }
 
+func TestAnInflatedCostSaysSo(t *testing.T) {
+	var r, merged Report
+	addKernel(&r, "predict", "gemm", 1000)
+	assert.NotContains(t, printed(t, &r), "inflated")
+	measure(&r, semconv.MetricCostInflatedTime, 1.5)
+	merged.Merge(&r)
+	assert.Contains(t, printed(t, &merged), "1.50 s of the cost is inflated")
+}
+
 func TestMergingEqualsCountingTogether(t *testing.T) {
 	var part, merged, together Report
 	addEverything(&part)
