@@ -60,6 +60,7 @@ type Batch struct {
 	Launches      []Launch
 	Records       []Record
 	Calls         []Call
+	Failures      []Failure
 	Allocations   []Allocation
 	Logs          []Log
 	HostSpans     []HostSpan
@@ -91,6 +92,7 @@ func (b *Batch) Reset() {
 		Launches:      b.Launches[:0],
 		Records:       b.Records[:0],
 		Calls:         b.Calls[:0],
+		Failures:      b.Failures[:0],
 		Allocations:   b.Allocations[:0],
 		Logs:          b.Logs[:0],
 		HostSpans:     b.HostSpans[:0],
@@ -107,7 +109,7 @@ func (b *Batch) Reset() {
 func (b *Batch) Len() int {
 	ofBoth := len(b.Resource) + len(b.Clocks) + len(b.Devices) + len(b.Catalog) + len(b.Counters) + len(b.Lost)
 	ofProcess := len(b.Switches) + len(b.Exits) + len(b.Threads) + len(b.Scopes) + len(b.ScopeEnds) +
-		len(b.Launches) + len(b.Records) + len(b.Calls) + len(b.Allocations) + len(b.Logs) +
+		len(b.Launches) + len(b.Records) + len(b.Calls) + len(b.Allocations) + len(b.Logs) + len(b.Failures) +
 		len(b.HostSpans) + len(b.TrainingSteps) + len(b.Skipped) + len(b.Interruptions)
 	ofLightMode := len(b.Levels) + len(b.Runs) + len(b.Refusals)
 	return ofBoth + ofProcess + ofLightMode

@@ -4,6 +4,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/cost"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/diagnose"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/failure"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/join"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/limits"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/meter"
@@ -33,6 +34,7 @@ type Bridge struct {
 	cost      *cost.Process
 	summaries *summary.Stage
 	examiner  *diagnose.Examiner
+	failures  *failure.Judge
 	spans     *spanMaker
 	measurer  *measurer
 
@@ -97,6 +99,14 @@ func New(sink Sink, config Config) (*Bridge, error) {
 	}
 	b.joiner = in.newJoiner(joinConfig)
 	b.runs = join.NewRuns(joinConfig, b.addRun)
+	b.failures = failure.NewJudge(failure.Config{
+		Timeline: b.timeline,
+		Devices:  b.devices,
+		Scopes:   b.scopes,
+		Joiner:   b.joiner,
+		OwnerOf:  ownerOf,
+		Report:   b.reportFailure,
+	})
 	return b, nil
 }
 
@@ -120,6 +130,7 @@ func (b *Bridge) Process(batch *activity.Batch) {
 	}
 	b.runs.Join(batch)
 	b.joiner.Join(batch)
+	b.failures.Process(batch)
 	b.addKernelCounters(batch)
 	b.followMemory(batch)
 	b.countGapsInCapture(batch)
@@ -147,6 +158,7 @@ func (b *Bridge) Flush() {
 func (b *Bridge) Close() {
 	b.runs.Close()
 	b.joiner.Close()
+	b.failures.Close()
 	b.scopes.AbandonRanges()
 	b.reportGrowth(true)
 	b.cost.NoteDrained()

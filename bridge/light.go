@@ -30,6 +30,9 @@ func (b *Bridge) addRun(r *join.Run) {
 		b.cost.Add(r.Interval(), activity.LevelLight, r.Device, scope.Labels, scope.CostSplit())
 		b.summaries.AddRun(&r.Run, r.Device, scope)
 	}
+	if r.Untimed {
+		b.failures.AddUntimed(r)
+	}
 	if b.notifier != nil {
 		b.notifier.showRun(r)
 	}

@@ -49,9 +49,12 @@ type Span struct {
 	Attributes []attribute.KeyValue
 	Links      []trace.Link
 	Events     []Event
+
+	// Error describes why the span has failed, and gives it the status Error. It is empty for any other span.
+	Error string
 }
 
-// An Event is text that was logged during a span.
+// An Event is text that was logged during a span, or a failure.
 type Event struct {
 	Name       string
 	Time       time.Time

@@ -67,6 +67,7 @@ func (m *spanMaker) Summary(s *summary.Summary) {
 	}
 	tree := m.newTree(&s.Place, semconv.SummaryName, s.Interval)
 	tree.Summary.Attributes = reading.AppendAttributes(m.attributesOfSummary(s))
+	tree.markFailed(s.Failure)
 	tree.activities = s.Activities
 	tree.rollups = s.Rollups
 	tree.level = s.Level

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
@@ -77,6 +78,9 @@ func (s *providerSink) startSpan(
 		trace.WithLinks(append(links, span.Links...)...))
 	for _, event := range span.Events {
 		started.AddEvent(event.Name, trace.WithTimestamp(event.Time), trace.WithAttributes(event.Attributes...))
+	}
+	if span.Error != "" {
+		started.SetStatus(codes.Error, span.Error)
 	}
 	ownQueue := s.throttle.countSink(started)
 	if ownQueue {

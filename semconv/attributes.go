@@ -109,6 +109,24 @@ const (
 	FindingLost = attribute.Key("gpu.finding.lost_ns")
 )
 
+// Attributes of the event `gpu.failure`. Each is left out if it is not known.
+const (
+	// The vendor's or the framework's name for the error, such as `cudaErrorAssert`.
+	FailureError = attribute.Key("gpu.failure.error")
+	// The function that returned the error.
+	FailureCall = attribute.Key("gpu.failure.call")
+	// The size of the allocation.
+	FailureRequested = attribute.Key("gpu.failure.requested_bytes")
+	// The device's free memory at the time.
+	FailureFree = attribute.Key("gpu.failure.free_bytes")
+	// The device's whole memory.
+	FailureTotal = attribute.Key("gpu.failure.total_bytes")
+	// The first 32 names of the kernels that were in flight at a fault, in the order of their launches, with commas.
+	FailureKernels = attribute.Key("gpu.failure.kernels")
+	// How many requests had work in flight at a fault. Any of them may have caused it.
+	FailureRequests = attribute.Key("gpu.failure.requests")
+)
+
 // Attributes of light mode.
 const (
 	// `light` or `full`, on a summary, a share and cost. With `light` the times rest on held time, and the span has
@@ -313,7 +331,7 @@ const (
 	HWSensorLocation = attribute.Key("hw.sensor_location")
 	// `receive` or `transmit`.
 	NetworkIODirection = attribute.Key("network.io.direction")
-	// `corrected` or `uncorrected`.
+	// On `hw.errors`, `corrected` or `uncorrected`. On a span and on `gpu.failures`, one of the values listed below.
 	ErrorType = attribute.Key("error.type")
 	// As the driver numbers the process, which in a container may be the host's number.
 	ProcessPID = attribute.Key("process.pid")

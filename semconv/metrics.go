@@ -107,6 +107,8 @@ var (
 	MetricFindingLostTime = define("gpu.finding.lost.time", Counter, "s",
 		"Estimate of the time that requests lost to a finding. Carries exemplars.",
 		Operation, Finding)
+	MetricFailures = define("gpu.failures", Counter, "{request}",
+		"Requests that failed on a GPU. Carries exemplars.", Operation, ErrorType)
 	MetricRequestTime = define("gpu.request.time", Counter, "s",
 		"Summed time of the requests that were accounted for. Time lost is a share of it.", Operation)
 	MetricCostTime = define("gpu.cost.time", Counter, "s",

@@ -28,6 +28,9 @@ const BetweenStepsName = "between steps"
 // LogName is the name of a span that carries logged text.
 const LogName = "log"
 
+// FailureEventName is the name of the event that says why a request has failed on a GPU.
+const FailureEventName = "gpu.failure"
+
 // ThreadTraceName is the name of a span around a thread trace.
 const ThreadTraceName = "gpu thread trace"
 

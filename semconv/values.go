@@ -31,6 +31,18 @@ const (
 	// Named `log`, and of no length: it carries, as events, text that was logged under a span which cannot take them.
 	// An event's name is its text.
 	TypeLog = "log"
+	// Named `gpu`, and of no length: the failure of a request that has no open summary to carry it.
+	TypeFailure = "failure"
+)
+
+// Values of error.type on a span and on gpu.failures.
+const (
+	// An allocation failed for good.
+	ErrorOutOfMemory = "out_of_memory"
+	// A kernel faulted, and the request had work in flight or was the first to get the error.
+	ErrorDeviceFault = "device_fault"
+	// The request failed because the work of another had faulted.
+	ErrorContextLost = "context_lost"
 )
 
 // Values of gpu.finding.

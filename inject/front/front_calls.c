@@ -48,27 +48,39 @@ static inline const struct route *route_of(double bits) {
 
 static int pass_missing(void) { return CUDA_ABI_ERROR_NOT_FOUND; }
 
+// Tells the observer of a failure, and leaves the gate. A query whose work is not ready has not failed.
+__attribute__((noinline, cold)) static int leave_with_error(struct caller *caller, int result) {
+	const struct observer *observer = atomic_load_explicit(&otelgpu_observer, memory_order_acquire);
+	bool is_outermost = atomic_load_explicit(&caller->depth, memory_order_relaxed) == 1;
+	if (result != CUDA_ABI_ERROR_NOT_READY && observer && is_outermost) observer->failed(&caller->data, result);
+	gate_leave(caller);
+	return result;
+}
+
+// Ends a call that is only passed on.
+static inline int leave_with(struct caller *caller, int result) {
+	if (__builtin_expect(result, 0)) return leave_with_error(caller, result);
+	gate_leave(caller);
+	return result;
+}
+
 static word pass_any(WORDS_22, ROUTE) {
 	struct caller *caller = gate_enter(FROM);
 	word result = ((any_fn *)route_of(route_bits)->real)(PASS_22, PASS_FLOATS);
-	gate_leave(caller);
+	leave_with(caller, (int)result);
 	return result;
 }
 
 // This is apart from pass_short, so that the common case need not save its arguments.
 __attribute__((noinline, cold)) static int wait_and_pass_short(WORDS_6, double route_bits, const void *from) {
 	struct caller *caller = otelgpu_gate_wait(from);
-	int result = ((short_fn *)route_of(route_bits)->real)(PASS_6);
-	gate_leave(caller);
-	return result;
+	return leave_with(caller, ((short_fn *)route_of(route_bits)->real)(PASS_6));
 }
 
 static int pass_short(WORDS_6, ROUTE) {
 	struct caller *caller = gate_try_enter();
 	if (!caller) return wait_and_pass_short(PASS_6, route_bits, FROM);
-	int result = ((short_fn *)route_of(route_bits)->real)(PASS_6);
-	gate_leave(caller);
-	return result;
+	return leave_with(caller, ((short_fn *)route_of(route_bits)->real)(PASS_6));
 }
 
 // Tells the observer of a call that is about to be made. Returns the observer to tell afterwards, or NULL.

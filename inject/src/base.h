@@ -29,6 +29,7 @@
 //   layer 18: light_thread                               (a thread that calls the driver)
 //   layer 19: light_others                               (the program's calls that are not launches)
 //   layer 19: light_stalls                               (the calls that hold their thread)
+//   layer 19: light_failures                             (the errors that may fail a request)
 //   layer 20: light_calls                                (the observer of the program's calls)
 //   layer 21: window_cupti                               (attaching and detaching CUPTI)
 //   layer 22: window                                     (profile windows)

@@ -28,6 +28,7 @@ enum event_type {
 	EVENT_LEVEL,
 	EVENT_STEP,
 	EVENT_CALL,
+	EVENT_FAILURE,
 };
 
 enum {
@@ -234,6 +235,33 @@ bool otelgpu_event_call(const struct host_call *call) {
 	*name_end = '\0';
 	char *end = append_name(name_end + 1, call->error ? call->error : "");
 	return put_work(&event, (size_t)(end - (char *)&event));
+}
+
+// A failure is written even when the ring has no more room for work.
+void otelgpu_event_failure(const struct failure *failure) {
+	enum { FLAG_FINAL = 1, FLAG_HAS_DEVICE = 2 };
+	static struct {
+		struct header header;
+		uint64_t bytes;
+		uint64_t free;
+		uint64_t total;
+		uint32_t device;
+		uint16_t kind;
+		uint16_t flags;
+		char text[MAX_NAME + 1 + MAX_NAME]; // the error, a NUL, and the call
+	} event;
+	event.header = (struct header){EVENT_FAILURE, failure->tid, failure->scope, failure->time};
+	event.bytes = failure->bytes;
+	event.free = failure->free;
+	event.total = failure->total;
+	event.device = failure->device;
+	event.kind = (uint16_t)failure->kind;
+	event.flags = (failure->is_final ? FLAG_FINAL : 0) | (failure->has_device ? FLAG_HAS_DEVICE : 0);
+	char *error_end = append_name(event.text, failure->error);
+	*error_end = '\0';
+	char *end = append_name(error_end + 1, failure->call ? failure->call : "");
+	size_t size = (size_t)(end - (char *)&event);
+	if (fits_beside_reserve(size)) put(&event, size);
 }
 
 bool otelgpu_event_symbol(uint16_t number, const char *symbol) {

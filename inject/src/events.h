@@ -78,6 +78,25 @@ struct host_call {
 	const char *error; // the vendor's name for a failure, cut likewise; NULL for success
 };
 
+// The values are those of activity.FailureKind.
+enum failure_kind { FAILURE_OUT_OF_MEMORY = 1, FAILURE_DEVICE_FAULT };
+
+// An error that may have failed a request. It becomes an activity.Failure, which explains the fields.
+struct failure {
+	enum failure_kind kind;
+	uint32_t tid;
+	uint64_t scope;
+	int64_t time;
+	uint32_t device;
+	bool has_device;
+	bool is_final;
+	uint64_t bytes;
+	uint64_t free;
+	uint64_t total;
+	const char *error; // cut at MAX_NAME bytes
+	const char *call;  // cut likewise, or NULL
+};
+
 struct device_description {
 	uint32_t ordinal;
 	uint8_t uuid[16];
@@ -94,6 +113,8 @@ bool otelgpu_event_training_step(uint64_t scope, const struct otelgpu_hook_train
 
 // Reports a host call that has ended.
 bool otelgpu_event_call(const struct host_call *);
+
+void otelgpu_event_failure(const struct failure *);
 
 // Adds a log to a scope, or to none if scope is zero.
 bool otelgpu_event_log(uint32_t tid, uint64_t scope, const char *text);

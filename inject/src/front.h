@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 // The name under which the front library exports its struct front. Change the number with any change to this file.
-#define FRONT_SYMBOL "otelgpu_front_2"
+#define FRONT_SYMBOL "otelgpu_front_3"
 
 // What a call of the driver does, as far as light mode cares.
 enum call_kind {
@@ -68,6 +68,9 @@ struct driver_call {
 struct observer {
 	void (*before)(void **thread_data, struct driver_call *);
 	void (*after)(void *thread_data, struct driver_call *, int result);
+
+	// Is called after a call that before and after do not see, if that has failed.
+	void (*failed)(void **thread_data, int result);
 
 	// Is called, outside the gate, when a thread that has data ends.
 	void (*thread_ended)(void *thread_data);

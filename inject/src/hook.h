@@ -149,6 +149,10 @@ int otelgpu_hook_prepare_collections(void);
 // Is a callback for Python's gc.callbacks, which reports collections as calls. The caller holds the GIL.
 void otelgpu_hook_collection(void *phase, void *info);
 
+// Reports an exception with which a framework has given up on the calling thread's work. kind is an
+// activity.FailureKind, and device is negative if it is not known. Each size is zero if it is not known.
+void otelgpu_hook_failure(int kind, const char *error, int device, uint64_t bytes, uint64_t free, uint64_t total);
+
 // Sets service.name, service.namespace, service.version or service.instance.id.
 void otelgpu_hook_resource(const char *key, const char *value);
 

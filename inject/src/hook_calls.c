@@ -175,6 +175,26 @@ void otelgpu_hook_call(int kind, const char *name, int64_t start) {
 	otelgpu_unlock();
 }
 
+void otelgpu_hook_failure(int kind, const char *error, int device, uint64_t bytes, uint64_t free, uint64_t total) {
+	otelgpu_process_enter();
+	struct failure failure = {
+		.kind = (enum failure_kind)kind,
+		.tid = otelgpu_thread_id(),
+		.scope = otelgpu_thread_sync(),
+		.time = otelgpu_now(),
+		.device = (uint32_t)device,
+		.has_device = device >= 0,
+		.is_final = true,
+		.bytes = bytes,
+		.free = free,
+		.total = total,
+		.error = error,
+	};
+	otelgpu_lock();
+	if (!otelgpu_capture_is_disabled()) otelgpu_event_failure(&failure);
+	otelgpu_unlock();
+}
+
 void otelgpu_hook_resource(const char *key, const char *value) {
 	otelgpu_process_enter();
 	otelgpu_lock();

@@ -8,6 +8,7 @@
 #include "gpu.h"
 #include "light_captures.h"
 #include "light_copies.h"
+#include "light_failures.h"
 #include "light_others.h"
 #include "light_runs.h"
 #include "light_stalls.h"
@@ -222,10 +223,17 @@ __attribute__((noinline)) static void after_any_call(void *data, struct driver_c
 	} else if (call->note) {
 		after_launch(data, call, result);
 	}
-	if (has_stalled && capture_is_on) {
-		struct launcher launcher = launcher_of(data);
-		otelgpu_stall_report(data, &launcher, call, result);
-	}
+	if ((!has_stalled && !result) || !capture_is_on) return;
+	struct launcher launcher = launcher_of(data);
+	if (result) otelgpu_failure_report(data, &launcher, call, result);
+	if (has_stalled) otelgpu_stall_report(data, &launcher, call, result);
+}
+
+static void failed(void **data, int result) {
+	if (!*data) *data = new_thread();
+	if (!*data || !capture_is_on) return;
+	struct launcher launcher = launcher_of(*data);
+	otelgpu_failure_report(*data, &launcher, NULL, result);
 }
 
 static void before(void **data, struct driver_call *call) {
@@ -249,4 +257,9 @@ static void thread_ended(void *data) {
 	free(thread);
 }
 
-const struct observer otelgpu_light_observer = {.before = before, .after = after, .thread_ended = thread_ended};
+const struct observer otelgpu_light_observer = {
+	.before = before,
+	.after = after,
+	.failed = failed,
+	.thread_ended = thread_ended,
+};

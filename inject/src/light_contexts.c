@@ -1,9 +1,11 @@
 #define _GNU_SOURCE
 #include "light_contexts.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "cuda_abi.h"
+#include "cuda_faults.h"
 #include "deadline.h"
 #include "driver.h"
 #include "lock.h"
@@ -122,6 +124,7 @@ void otelgpu_context_forget(struct context *context) {
 	}
 	context->marker_count = 0;
 	context->is_crowded = false;
+	context->has_died = false;
 	context->idle_event = NULL;
 	otelgpu_lock();
 	context->announced = false;
@@ -136,6 +139,21 @@ bool otelgpu_context_announce(struct context *context) {
 
 void otelgpu_contexts_restate(void) {
 	for (int i = 0; i < MAX_CONTEXTS; i++) otelgpu_contexts[i].announced = false;
+}
+
+void otelgpu_context_note_error(struct context *context, int error) {
+	if (!otelgpu_is_fault(error) || atomic_exchange(&context->has_died, true)) return;
+	struct failure failure = {
+		.kind = FAILURE_DEVICE_FAULT,
+		.time = otelgpu_now(),
+		.device = context->device.ordinal,
+		.has_device = true,
+		.error = otelgpu_driver_error_name(error),
+	};
+	otelgpu_lock();
+	otelgpu_context_announce(context);
+	otelgpu_event_failure(&failure);
+	otelgpu_unlock();
 }
 
 // Returns a marker with one user, or NULL. Its event is NULL if it has never been recorded.
@@ -161,6 +179,7 @@ struct marker *otelgpu_marker_record(struct context *context, struct marker *mar
 	if (!error) error = otelgpu_driver.record_event(marker->event, stream);
 	otelgpu_driver_restore_context(changed);
 	if (!error) return marker;
+	otelgpu_context_note_error(context, error);
 	otelgpu_marker_release(context, marker);
 	return NULL;
 }

@@ -31,6 +31,8 @@ struct context {
 	_Atomic bool may_be_ending;
 	_Atomic int visitors;
 
+	_Atomic bool has_died; // otelgpu_context_note_error has reported that
+
 	bool announced; // the reader knows the device; this is under the state lock
 
 	// This lock guards the pool. Nothing is done under it but to follow links.
@@ -77,6 +79,10 @@ void otelgpu_context_forget(struct context *);
 // The callers of these two hold the state lock. They work like their counterparts in light_names.h.
 bool otelgpu_context_announce(struct context *);
 void otelgpu_contexts_restate(void);
+
+// Takes the result of a call of ours that has failed. If that says that the context has died, it tells the reader,
+// since the program may never ask. The caller does not hold the state lock.
+void otelgpu_context_note_error(struct context *, int error);
 
 // Records an event on a stream of the context. It reuses a marker that only the caller has, or takes one from the
 // pool if that is NULL. If it fails, it releases the marker and returns NULL.

@@ -118,6 +118,7 @@ static void collect_context(struct context *context) {
 			link = &run->next;
 		} else {
 			// Any other error means that the context is dead.
+			if (error) otelgpu_context_note_error(context, error);
 			finish(link, !error);
 		}
 	}

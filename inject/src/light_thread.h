@@ -14,6 +14,12 @@ struct stall {
 	bool matters; // it is reported however short it is
 };
 
+// The last error of a dead context that a thread has reported.
+struct last_fault {
+	uint64_t scope;
+	int64_t time; // zero if there is none
+};
+
 // Only the thread itself uses its record.
 struct calling_thread {
 	struct launcher own; // with the scope that thread_scopes.c has for the thread
@@ -22,6 +28,7 @@ struct calling_thread {
 	uint64_t run_of_call; // the serial of the run that has counted the copy or set under way
 	struct stall stall;
 	bool allocation_failed; // its last allocation did
+	struct last_fault last_fault;
 };
 
 // Closes the runs that the thread has open, or marks them to be closed. The thread is inside the gate.

@@ -10,6 +10,7 @@
 #include "cupti_abilities.h"
 #include "cupti_buffers.h"
 #include "cupti_counters.h"
+#include "cupti_faults.h"
 #include "cupti_leases.h"
 #include "cupti_loader.h"
 #include "cupti_machine.h"
@@ -140,6 +141,11 @@ static void set_scope(uint64_t previous, uint64_t next) {
 	if (next) otelgpu_cupti.push(ABI_EXTERNAL_CORRELATION_KIND_CUSTOM2, next);
 }
 
+static void flush(void) {
+	otelgpu_session_flush();
+	otelgpu_faults_check();
+}
+
 static void stop(bool was_running) {
 	if (was_running) otelgpu_session_drain_at_exit();
 	otelgpu_counters_close();
@@ -162,7 +168,7 @@ const struct backend otelgpu_nvidia = {
 	.start = start,
 	.set_capture = otelgpu_strategy_switch,
 	.set_scope = set_scope,
-	.flush = otelgpu_session_flush,
+	.flush = flush,
 	.restate = otelgpu_buffers_restate,
 	.stop = stop,
 	.refuse_graphs = refuse_graphs,

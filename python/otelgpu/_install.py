@@ -43,6 +43,8 @@ def install() -> None:
     patch_on_import("torch.autograd", "_backward", "patch")
     patch_on_import("torch.autograd.profiler", "_profiler", "patch")
     patch_on_import("torch.optim.optimizer", "_optimizers", "patch")
+    patch_on_import("torch.cuda.memory", "_failures", "patch_torch")
+    patch_on_import("jax.errors", "_failures", "patch_jax")
     patch_on_import("torch.utils.data.dataloader", "_torch_stalls", "patch_loader")
     patch_on_import("torch._dynamo.callback", "_torch_stalls", "patch_compiler")
     for target in _SIGNS_OF_GPU_WORK:

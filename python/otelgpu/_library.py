@@ -62,6 +62,10 @@ class Library:
         self.call: Callable[[int, bytes, int], None] = declare(with_gil, "call", None, ctypes.c_int, data, time)
         self.prepare_collections: Callable[[], int] = declare(with_gil, "prepare_collections", ctypes.c_int)
         self.collection: Callable[..., None] = declare(with_gil, "collection", None, ctypes.py_object, ctypes.py_object)
+        failure_arguments = ctypes.c_int, data, ctypes.c_int, ctypes.c_uint64, ctypes.c_uint64, ctypes.c_uint64
+        self.failure: Callable[[int, bytes, int, int, int, int], None] = declare(
+            with_gil, "failure", None, *failure_arguments
+        )
         self.resource: Callable[[bytes, bytes], None] = declare(with_gil, "resource", None, data, data)
         self.runs_beside_profilers: Callable[[], int] = declare(with_gil, "runs_beside_profilers", ctypes.c_int)
         # These three are slow, and keep the GIL to hold other threads out of CUDA.

@@ -41,9 +41,8 @@ func recordLight(t *testing.T, commands func(*lightProgram)) (all activity.Batch
 func TestLightReportsTheCallsThatHoldAThread(t *testing.T) {
 	t.Parallel()
 	const (
-		outOfMemory = 2
-		shortWaits  = 1000
-		copied      = 20_000_000 // The fake copies a byte in a nanosecond.
+		shortWaits = 1000
+		copied     = 20_000_000 // The fake copies a byte in a nanosecond.
 	)
 	all := recordLight(t, func(p *lightProgram) {
 		p.do("request 1", "launch 3 k 1; sync 3", "transfer 0 dtoh-sync 20000000")

@@ -49,6 +49,10 @@ type Diagnosis struct {
 
 	// Findings are in the order of [SortFindings].
 	Findings []Finding
+
+	// Failure is nil unless the request has failed. A failure comes in a diagnosis of its own, which has no length,
+	// and whose only finding puts the failure into words.
+	Failure *work.Failure
 }
 
 // A Blocker is a request that another one waited behind.

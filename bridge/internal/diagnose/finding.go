@@ -43,6 +43,9 @@ type Evidence struct {
 
 	Count, Time, Bytes int64
 
+	// Victims counts the requests that failed for the fault of another.
+	Victims int64
+
 	// Causes are the largest by time, and are merged by name.
 	Causes []Cause
 }
@@ -77,6 +80,7 @@ func (f *Finding) Merge(other *Finding) {
 	f.Evidence.Count += other.Evidence.Count
 	f.Evidence.Time += other.Evidence.Time
 	f.Evidence.Bytes += other.Evidence.Bytes
+	f.Evidence.Victims += other.Evidence.Victims
 	for _, cause := range other.Evidence.Causes {
 		f.Evidence.AddCause(cause)
 	}

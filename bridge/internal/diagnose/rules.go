@@ -10,6 +10,8 @@ import (
 // rules has a line for each kind of finding. Each rule has a file of its own.
 var rules = []*rule{
 	// Failures.
+	outOfMemoryRule,
+	deviceFaultRule,
 
 	// Faults of the program.
 

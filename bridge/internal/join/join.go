@@ -22,6 +22,9 @@ type Joiner interface {
 	// Forget drops the launches and scopes that no record will need. It is called after each batch.
 	Forget()
 
+	// AppendUnfinished appends the recent launches between two times whose work is not known to have ended.
+	AppendUnfinished(list []Unfinished, since, until int64) []Unfinished
+
 	// Close delivers the records that still wait.
 	Close()
 }

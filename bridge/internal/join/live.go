@@ -6,6 +6,7 @@ import (
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/limits"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/aging"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
@@ -37,6 +38,7 @@ type live struct {
 	pending    []pendingRecord // oldest first
 	lastScope  *Scope          // of the present batch's last launch; the next is most often in the same
 	thinnedAt  int64
+	untimed    aging.Map[uint64, untimedRecord] // by correlation id
 }
 
 type pendingRecord struct {
@@ -50,6 +52,7 @@ func NewLive(config Config) Joiner {
 		base:     newBase(config),
 		launches: newLaunchTable(),
 		first:    newFirstLaunches(),
+		untimed:  aging.Map[uint64, untimedRecord]{Limit: untimedGeneration},
 	}
 }
 
@@ -77,6 +80,7 @@ func (j *live) Close() { j.abandon(len(j.pending)) }
 func (j *live) admit(r *activity.Record) {
 	if !j.isValid(r, j.Timeline.Now) {
 		j.countDropped(semconv.ReasonInvalid)
+		j.noteUntimed(r)
 		return
 	}
 	isDuplicate := j.duplicates.add(r)

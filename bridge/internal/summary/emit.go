@@ -32,6 +32,9 @@ type Summary struct {
 	// Labels are those of its first record. They are nil for a summary of unscoped work.
 	Labels *naming.Labels
 
+	// Failure is that of its request, if this summary is to carry it.
+	Failure *work.Failure
+
 	// Partial says that capture was off during one of its scopes.
 	Partial bool
 
@@ -118,6 +121,7 @@ func (w *windows) emit(closed []*openSummary) {
 			Inferred: s.inferred,
 			Level:    s.level,
 			Traced:   s.parent.traced,
+			Failure:  s.failure,
 			times:    &s.times,
 		}
 		if s.level == activity.LevelLight {

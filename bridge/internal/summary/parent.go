@@ -21,6 +21,7 @@ type parent struct {
 	span       activity.SpanContext // invalid for work that has no span
 	since      int64                // the start of its first scope
 	lastRecord int64                // when that came, or zero if none has
+	heldUntil  int64                // Its summaries stay open until then, for a failure that may come.
 	openScopes int
 	summaries  []*openSummary // at most one for each [summaryKey]
 	nameUse    naming.SpanUse

@@ -116,6 +116,7 @@ type openSummary struct {
 	totals   Totals
 	times    interval.Packed // of each record; the number is the time of its launch, or else of its start
 	children children
+	failure  *work.Failure // of its request, or nil
 }
 
 // windows holds the summaries until they are due.
@@ -213,6 +214,7 @@ func (w *windows) closeDue(awaitCounters bool) {
 			linger = lingerOpen
 		}
 		isDue := now-s.lastRecord >= linger || now-s.opened >= window
+		isDue = isDue && now >= s.parent.heldUntil
 		if isDue {
 			w.close(s)
 		}

@@ -140,6 +140,8 @@ func (e *events) add(b *activity.Batch, event []byte) {
 		e.light.addLevel(b, id, time, body)
 	case eventStep:
 		addTrainingStep(b, id, body)
+	case eventFailure:
+		e.addFailure(b, activity.Failure{Scope: id, Thread: thread, Time: time}, body)
 	case eventCall:
 		e.addCall(b, activity.Call{Scope: id, Thread: thread, Start: time}, body)
 	}

@@ -37,6 +37,9 @@ const eventStep = 16
 // eventCall has a scope's id or zero, and a host call. Its time is the call's start.
 const eventCall = 17
 
+// eventFailure has a scope's id or zero, and an error that may have failed a request.
+const eventFailure = 18
+
 // What the library counts in the header of the ring of events, in place of writing an event.
 const (
 	countUnannounced = 64 // scopes that ended before the ring had room for their beginning
@@ -167,4 +170,18 @@ const (
 	callBytes = 8  // uint64
 	callKind  = 16 // uint32, an activity.CallKind
 	callText  = 20 // the name, a NUL, and the name of the error if there was one
+)
+
+// The offsets in the body of eventFailure.
+const (
+	failureBytes  = 0  // uint64
+	failureFree   = 8  // uint64
+	failureTotal  = 16 // uint64
+	failureDevice = 24 // uint32, CUDA's ordinal
+	failureKind   = 28 // uint16, an activity.FailureKind
+	failureFlags  = 30 // uint16
+	failureText   = 32 // the name of the error, a NUL, and the name of the call if that is known
+
+	flagFinal     = 1 // the program's allocator has given up
+	flagHasDevice = 2 // the device is known
 )

@@ -145,8 +145,9 @@ func (s *Source) start(b *activity.Batch) {
 	}
 }
 
-// fillInScopes gives a scope to each launch, call, run and log line that has none, and a parent to each scope that
-// has neither a parent nor a span. That is the root scope, unless another was assumed for the thread.
+// fillInScopes gives a scope to each launch, call, failure, run and log line that has none, and a parent to each
+// scope that has neither a parent nor a span. That is the root scope, unless another was assumed for
+// the thread.
 func (s *Source) fillInScopes(b *activity.Batch) {
 	var root uint64
 	if s.root.Valid() {
@@ -163,6 +164,9 @@ func (s *Source) fillInScopes(b *activity.Batch) {
 		if call.Scope == 0 {
 			call.Scope = cmp.Or(s.events.assumedScope(call.Thread, call.Start), root)
 		}
+	}
+	for i := range b.Failures {
+		b.Failures[i].Scope = cmp.Or(b.Failures[i].Scope, root)
 	}
 	for i := range b.Runs {
 		b.Runs[i].Scope = cmp.Or(b.Runs[i].Scope, root)

@@ -43,6 +43,15 @@ const (
 	tagFlags             = 16<<3 | fixed32
 )
 
+// The tags of a span's status.
+const (
+	tagStatusMessage = 2<<3 | delimited
+	tagStatusCode    = 3<<3 | varint
+)
+
+// statusError is the code of the status Error.
+const statusError = 2
+
 // The tags of a span's event.
 const (
 	tagEventTime              = 1<<3 | fixed64

@@ -39,6 +39,8 @@ type spanWriter struct {
 	place
 	b     []byte
 	start int // where the contents of the present span begin in b
+
+	hasStatus bool // The present span has an error's status.
 }
 
 func (w *spanWriter) Begin(name string, start, end int64) {
@@ -103,6 +105,18 @@ func (w *spanWriter) whole(span *bridge.Span, limits *spanLimits) {
 		w.b = appendLink(w.b, &links[i], limits)
 	}
 	w.b = appendCount(w.b, tagDroppedLinks, dropped)
+
+	if span.Error != "" {
+		w.b = appendErrorStatus(w.b, span.Error)
+		w.hasStatus = true
+	}
+}
+
+func appendErrorStatus(b []byte, message string) []byte {
+	b, start := beginMessage(b, tagStatus, usualWidth)
+	b = appendText(b, tagStatusMessage, validText(message))
+	b = append(b, tagStatusCode, statusError)
+	return endMessage(b, start, usualWidth)
 }
 
 func appendTime(b []byte, tag byte, unixNano int64) []byte {
@@ -119,7 +133,11 @@ func appendCount(b []byte, tag byte, count int) []byte {
 
 // end ends the span, and hands over the bytes.
 func (w *spanWriter) end() []byte {
-	b := append(w.b, tagStatus, 0)        // an empty status
+	b := w.b
+	if !w.hasStatus {
+		b = append(b, tagStatus, 0) // an empty status
+	}
+	w.hasStatus = false
 	b = binary.AppendUvarint(b, tagFlags) // This tag takes two bytes.
 	b = protowire.AppendFixed32(b, uint32(trace.FlagsSampled))
 	w.b = nil

@@ -42,8 +42,9 @@ const (
 	tagRefusals      tag = 23
 	tagTrainingSteps tag = 24
 	tagCalls         tag = 25
+	tagFailures      tag = 26
 
-	lastTag = tagCalls
+	lastTag = tagFailures
 )
 
 // bases has the last value of each field that is stored as a difference. They carry over from frame to frame.
@@ -64,6 +65,7 @@ type bases struct {
 	run        struct{ scope, launched, start int64 }
 	step       struct{ scope int64 }
 	call       struct{ scope, start, correlation int64 }
+	failure    struct{ scope, time int64 }
 }
 
 // section moves the contents of one section. It does nothing for an unknown tag.
@@ -119,6 +121,8 @@ func (c *codec) section(t tag, b *activity.Batch) {
 		items(c, &b.TrainingSteps, c.trainingStep)
 	case tagCalls:
 		items(c, &b.Calls, c.call)
+	case tagFailures:
+		items(c, &b.Failures, c.failure)
 	}
 }
 
@@ -235,6 +239,21 @@ func (c *codec) call(k *activity.Call) {
 	delta(c, &k.Correlation, &c.last.call.correlation)
 	number(c, &k.Bytes)
 	c.text(&k.Error)
+}
+
+func (c *codec) failure(f *activity.Failure) {
+	number(c, &f.Kind)
+	delta(c, &f.Time, &c.last.failure.time)
+	delta(c, &f.Scope, &c.last.failure.scope)
+	number(c, &f.Thread)
+	number(c, &f.Device)
+	c.flag(&f.HasDevice)
+	c.text(&f.Error)
+	c.text(&f.Call)
+	c.flag(&f.Final)
+	number(c, &f.Bytes)
+	number(c, &f.Free)
+	number(c, &f.Total)
 }
 
 func (c *codec) levelChange(l *activity.LevelChange) {

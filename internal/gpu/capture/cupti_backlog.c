@@ -29,13 +29,17 @@ static _Atomic bool thread_exists;
 static size_t held_limit;
 static void (*report_forced)(void);
 
-static void take_buffers_back(void) {
-	otelgpu_cupti.flush(0);
-	if (otelgpu_leases_held() <= held_limit / 2) return; // CUPTI was only slow to deliver.
+static void force_flush(void) {
 	otelgpu_strategy_pause_calls(true);
 	nanosleep(&grace, NULL);
 	otelgpu_cupti.flush(ABI_ACTIVITY_FLAG_FLUSH_FORCED);
 	otelgpu_strategy_pause_calls(false);
+}
+
+static void take_buffers_back(void) {
+	otelgpu_cupti.flush(0);
+	if (otelgpu_leases_held() <= held_limit / 2) return; // CUPTI was only slow to deliver.
+	force_flush();
 	report_forced();
 }
 
@@ -65,6 +69,12 @@ void otelgpu_backlog_check(size_t limit, void (*on_forced)(void)) {
 	held_limit = limit;
 	report_forced = on_forced;
 	if (!start_thread()) thread_exists = false; // The next buffer tries again.
+}
+
+void otelgpu_backlog_force(void) {
+	pthread_mutex_lock(&flushing);
+	if (allowed) force_flush();
+	pthread_mutex_unlock(&flushing);
 }
 
 void otelgpu_backlog_allow(bool now) {

@@ -14,6 +14,9 @@ enum { OTELGPU_KIND_FORCED_FLUSH = 126 };
 // on_forced if it had to force a flush. It does not wait, so CUPTI's callbacks may call it.
 void otelgpu_backlog_check(size_t limit, void (*on_forced)(void));
 
+// Forces a flush on the calling thread, with the same care, unless that is forbidden.
+void otelgpu_backlog_force(void);
+
 // Allows or forbids that thread, which begins forbidden. Forbidding waits for a thread that runs.
 void otelgpu_backlog_allow(bool allowed);
 

@@ -27,8 +27,11 @@ enum {
 	KIND_OTHER = 0,       // The kind under which the ring counts a buffer that could not be read.
 };
 
-// The kind of the record that begins a profile window. No record of CUPTI's has it.
-enum { KIND_WINDOW = 0x7fff0001 };
+// No record of CUPTI's has these kinds.
+enum {
+	KIND_WINDOW = 0x7fff0001, // It begins a profile window.
+	KIND_FAULT = 0x7fff00f0,  // It tells of a dead context.
+};
 
 static _Atomic size_t buffer_size;
 static _Atomic size_t held_limit;
@@ -254,6 +257,13 @@ bool otelgpu_buffers_begin_window(uint32_t number) {
 	bool done = ring && write_window();
 	pthread_mutex_unlock(&lock);
 	return done;
+}
+
+void otelgpu_buffers_report_fault(uint32_t device, uint32_t error) {
+	uint32_t record[] = {KIND_FAULT, device, error};
+	pthread_mutex_lock(&lock);
+	if (ring) otelgpu_ring_write(ring, OTELGPU_ENTRY_RECORD, 0, 0, record, sizeof record);
+	pthread_mutex_unlock(&lock);
 }
 
 static bool restate(void) {

@@ -25,6 +25,9 @@ bool otelgpu_buffers_restate(void);
 // the ring has no room.
 bool otelgpu_buffers_begin_window(uint32_t number);
 
+// Tells the reader that the primary context of a device has died of an error, which is a CUresult.
+void otelgpu_buffers_report_fault(uint32_t device, uint32_t error);
+
 // Sends a report with count values, its text (the kernel, or the call that failed)
 // and the list of counters. The last OTELGPU_REPORT_LIST is repeated for a new
 // reader, so its list must stay valid.

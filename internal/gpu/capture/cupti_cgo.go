@@ -9,6 +9,7 @@ package capture
 #include "cupti_abi.h"
 #include "cupti_buffers.h"
 #include "cupti_counters.h"
+#include "cupti_faults.h"
 #include "cupti_strategy.h"
 
 extern uint64_t otelgpuClock(void);
@@ -104,6 +105,9 @@ var clockOffset = sync.OnceValue(func() (offset int64) {
 
 // DrainBuffers gets the last records, with capture off.
 func DrainBuffers() int32 { return int32(C.otelgpu_buffers_drain()) }
+
+// CheckForFaults comes after each periodic flush. It gets the records that a dead context holds back.
+func CheckForFaults() { C.otelgpu_faults_check() }
 
 // CloseBuffers returns once nothing writes to the ring any more.
 func CloseBuffers() { C.otelgpu_buffers_close() }

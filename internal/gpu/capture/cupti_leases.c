@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "cupti_leases.h"
+#include "deadline.h"
 
 // The number of delivered buffers that wait to be freed.
 enum { RETIRED = 8 };
@@ -17,6 +18,7 @@ struct lease {
 	uint8_t *buffer;
 	size_t size;
 	uint64_t period; // The period in which it began.
+	int64_t began;   // In milliseconds of the monotonic clock.
 	bool given_up;
 };
 
@@ -65,11 +67,12 @@ static const struct lease *oldest_awaited(void) {
 uint8_t *otelgpu_lease_begin(size_t size, size_t limit) {
 	struct lease *lease = limit ? malloc(sizeof *lease) : NULL;
 	uint8_t *buffer = lease ? malloc(size) : NULL;
+	int64_t now = otelgpu_deadline_in(0);
 	pthread_mutex_lock(&lock);
 	struct lease *freed = unlink_freed(buffer);
 	bool made = buffer && held + size <= limit;
 	if (made) {
-		*lease = (struct lease){.buffer = buffer, .size = size, .period = period};
+		*lease = (struct lease){.buffer = buffer, .size = size, .period = period, .began = now};
 		held += size;
 		*end = lease;
 		end = &lease->next;
@@ -151,4 +154,13 @@ bool otelgpu_leases_wanted(void) {
 	bool wanted = lease && !is_muted(lease);
 	pthread_mutex_unlock(&lock);
 	return wanted;
+}
+
+int64_t otelgpu_leases_age(void) {
+	int64_t now = otelgpu_deadline_in(0);
+	pthread_mutex_lock(&lock);
+	const struct lease *lease = oldest_awaited();
+	int64_t age = lease && !is_muted(lease) ? now - lease->began : 0;
+	pthread_mutex_unlock(&lock);
+	return age;
 }

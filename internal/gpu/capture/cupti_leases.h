@@ -42,6 +42,9 @@ bool otelgpu_leases_any(void);
 // Whether any buffer is waited for whose lease is not muted.
 bool otelgpu_leases_wanted(void);
 
+// Returns the age in milliseconds of the oldest such lease, or zero if there is none.
+int64_t otelgpu_leases_age(void);
+
 #pragma GCC visibility pop
 
 #endif

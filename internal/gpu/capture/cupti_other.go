@@ -9,6 +9,7 @@ func Load(string) (Library, error) { return Library{}, dl.Supported() }
 
 func LoadNVPerf()                                      { panic(dl.Supported()) }
 func OpenBuffers([]byte, int, int, func() int64) int32 { panic(dl.Supported()) }
+func CheckForFaults()                                  { panic(dl.Supported()) }
 func CloseBuffers()                                    { panic(dl.Supported()) }
 func SelectAPIs(uint32, *APISet) int32                 { panic(dl.Supported()) }
 func Begin(bool, bool, bool) int32                     { panic(dl.Supported()) }

@@ -24,6 +24,9 @@ type Span struct {
 	LinkedSpans []string  // of all links
 	Events      []string  // their names
 	Children    []*Span
+
+	EventAttributes []Attributes // of each event
+	Error           string       // the description of the status Error, or empty
 }
 
 // Spans returns every span, by start, with its children filled in.
@@ -66,6 +69,10 @@ func newSpan(span *tracepb.Span, resource Attributes, arrived time.Time) *Span {
 	}
 	for _, event := range span.Events {
 		out.Events = append(out.Events, event.Name)
+		out.EventAttributes = append(out.EventAttributes, attributes(event.Attributes))
+	}
+	if span.Status.GetCode() == tracepb.Status_STATUS_CODE_ERROR {
+		out.Error = span.Status.GetMessage()
 	}
 	for _, link := range span.Links {
 		out.LinkedSpans = append(out.LinkedSpans, hex.EncodeToString(link.SpanId))

@@ -58,6 +58,11 @@ static void (*_Atomic callback)(void *, uint32_t, uint32_t, void *);
 static uint8_t *buffer;
 static size_t size, used, dropped;
 
+// The primary context of the driver's only device.
+static _Atomic bool has_context;
+static _Atomic int context_error, context_queries;
+static __thread bool lacks_times; // The thread's next kernel does.
+
 // What the tests ask about.
 static _Atomic uint32_t forced, work_switches, call_switches, whole_kinds, unhookings;
 
@@ -186,7 +191,7 @@ static void launch_and_record(uint32_t call_id, const char *name, uint32_t grid,
 
 	pthread_mutex_lock(&lock);
 	uint64_t time = now ? now() : 0;
-	uint64_t start = replayed && acts("untimed") ? 0 : time + 10;
+	uint64_t start = lacks_times || (replayed && acts("untimed")) ? 0 : time + 10;
 	bool call_is_recorded = by_runtime ? runtime_hooked && kinds[RUNTIME] && runtime_apis[RUNTIME_LAUNCH_ID]
 	                                   : hooked && kinds[DRIVER] && apis[LAUNCH_ID];
 	if (call_is_recorded && kinds[EXTERNAL] && depth) {
@@ -291,6 +296,18 @@ int fake_start_endless_kernel(void) {
 	return 0;
 }
 
+// Gives the driver a device whose primary context has an error, or none, and starts a kernel that gets no times.
+int fake_start_kernel_with_error(int error) {
+	context_error = error;
+	has_context = true;
+	stuck = true;
+	lacks_times = true;
+	fake_launch("_Z5fatalv", 1);
+	lacks_times = false;
+	return 0;
+}
+
+int fake_context_queries(void) { return context_queries; }
 int fake_waiting_bytes(void) { return waiting_bytes; }
 int fake_unsafe_flushes(void) { return unsafe_flushes; } // forced while launches were recorded
 int fake_call_switches(void) { return (int)call_switches; }
@@ -325,6 +342,7 @@ int fake_reset(uint32_t last_correlation) {
 	running = started = hooked = runtime_hooked = false;
 	correlation = last_correlation;
 	call_length = 5;
+	has_context = false;
 	forced = work_switches = call_switches = whole_kinds = unhookings = holds = 0;
 	violations = enablings = 0;
 	return 0;
@@ -360,8 +378,25 @@ int cuStreamGetGreenCtx(uintptr_t stream, void **context) {
 }
 
 int cuDeviceGetCount(int *count) {
-	*count = 0;
+	*count = has_context;
 	return started ? 0 : 3;
+}
+
+int cuDevicePrimaryCtxGetState(int ordinal, unsigned *flags, int *active) {
+	*flags = 0;
+	*active = has_context && !ordinal;
+	return 0;
+}
+
+int cuDevicePrimaryCtxRetain(void) { return 0; }
+int cuDevicePrimaryCtxRelease_v2(void) { return 0; }
+int cuCtxPushCurrent_v2(void) { return 0; }
+int cuCtxPopCurrent_v2(void) { return 0; }
+int cuThreadExchangeStreamCaptureMode(void) { return 0; }
+
+int cuMemGetInfo_v2(void) {
+	context_queries++;
+	return context_error;
 }
 
 // CUPTI.

@@ -339,6 +339,10 @@ static int obey(const char *command, const char *text, int a, int b) {
 	ON("_exit") _exit(a); // CUDA itself crashes in exit, in a child that was forked after it started
 #ifndef __CUDACC__
 	ON("keeprunning") return ((int (*)(int))dlsym(dlopen(getenv("FAKE_CUPTI"), RTLD_NOW), "fake_keep_running"))(a);
+	if (!strncmp(command, "cupti_", 6)) { // cupti_x calls the fake CUPTI's fake_x
+		snprintf(buffer, sizeof buffer, "fake_%.40s", command + 6);
+		return ((int (*)(int))dlsym(dlopen(getenv("FAKE_CUPTI"), RTLD_NOW), buffer))(a);
+	}
 	ON("load") return ((int (*)(void))hip("fake_load"))();
 	ON("graphlaunch") return rocm_launch("hipGraphLaunch", "_Z4workv", GRAPH_GRID, GRAPH_NODES, 0);
 	ON("roctxRangeStop") return roctx(command, (void *)(size_t)a);

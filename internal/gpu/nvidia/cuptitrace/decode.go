@@ -3,6 +3,7 @@ package cuptitrace
 import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/gpu/capture"
+	"github.com/otelgpu/opentelemetry-gpu/internal/gpu/nvidia/cuda"
 	"github.com/otelgpu/opentelemetry-gpu/internal/gpu/nvidia/cuptiabi"
 )
 
@@ -12,6 +13,12 @@ const (
 
 	// windowNumber is the offset of that record's one field, a uint32 that counts from one.
 	windowNumber = 4
+
+	// kindFault is the kind of the record that tells of a dead context. Its fields are two uint32: CUDA's ordinal of
+	// the device, and a CUresult.
+	kindFault   = 0x7fff00f0
+	faultDevice = 4
+	faultResult = 8
 )
 
 // add decodes one record and adds it to the batch. first and second are what the record's pointers pointed to.
@@ -59,6 +66,8 @@ func (r *ringReader) add(batch *activity.Batch, raw cuptiabi.Raw, first, second 
 		AddDevice(batch, decodeDevice(raw, first))
 	case kindWindow:
 		r.translator.BeginWindow(raw.U32(windowNumber))
+	case kindFault:
+		batch.Failures = append(batch.Failures, decodeFault(raw))
 	case capture.KindReport:
 		if r.counters == nil {
 			r.counters = newKernelCounters(r.translator)
@@ -117,6 +126,16 @@ func decodeCall(raw cuptiabi.Raw, name string) Call {
 		Correlation: raw.U32(cuptiabi.APICorrelation),
 		Result:      raw.U32(cuptiabi.APIResult),
 		Runtime:     raw.Kind() == cuptiabi.KindRuntimeAPI,
+	}
+}
+
+// decodeFault leaves the time at zero, for which the bridge takes that of the batch.
+func decodeFault(raw cuptiabi.Raw) activity.Failure {
+	return activity.Failure{
+		Kind:      activity.DeviceFault,
+		Device:    raw.U32(faultDevice),
+		HasDevice: true,
+		Error:     cuda.ErrorName(raw.U32(faultResult), false),
 	}
 }
 

@@ -149,7 +149,9 @@ func (s *Source) Flush() error {
 	if s.closed {
 		return cuptilib.ErrClosed
 	}
-	return s.buffers.Flush()
+	err := s.buffers.Flush()
+	capture.CheckForFaults()
+	return err
 }
 
 // Read implements [activity.Source].

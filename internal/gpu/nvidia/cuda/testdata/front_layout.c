@@ -8,12 +8,22 @@
 
 #include <cuda.h>
 
+#include "cuda_faults.h"
+
 #define SAME_VALUE(name) _Static_assert((long)CUDA_ABI_##name == (long)CU_##name, #name)
 #define SAME_PLACE(ours, our_field, theirs, their_field) \
 	_Static_assert(offsetof(struct ours, our_field) == offsetof(theirs, their_field), #their_field)
 
 _Static_assert((int)CUDA_ABI_ERROR_NOT_FOUND == (int)CUDA_ERROR_NOT_FOUND, "NOT_FOUND");
 _Static_assert((int)CUDA_ABI_ERROR_NOT_READY == (int)CUDA_ERROR_NOT_READY, "NOT_READY");
+_Static_assert((int)CUDA_ABI_ERROR_OUT_OF_MEMORY == (int)CUDA_ERROR_OUT_OF_MEMORY, "OUT_OF_MEMORY");
+
+// Earlier releases lack some of the faults.
+#if CUDA_VERSION >= 12080
+#define SAME_FAULT(name, number) _Static_assert(CUDA_ERROR_##name == number, #name);
+OTELGPU_CUDA_FAULTS(SAME_FAULT)
+#endif
+
 SAME_VALUE(GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
 SAME_VALUE(STREAM_NON_BLOCKING);
 SAME_VALUE(STREAM_CAPTURE_STATUS_NONE);
