@@ -63,7 +63,7 @@ func TestViewShowsFilesAndExportsNothing(t *testing.T) {
 	assert.False(t, s.Hello.Capture)
 	assert.False(t, s.Hello.Console)
 	assert.EqualValues(t, exampleRecords+2, s.Status.Activities)
-	request := s.Panels().Recent[0]
+	request := s.Panels().Requests.Rows[0]
 	assert.Equal(t, "http://jaeger.example/trace/"+request.TraceID, request.Link)
 	assert.Contains(t, string(s.Export(0, 0)), "aten::view", "an operator with no GPU work")
 	assert.NoError(t, s.stop())

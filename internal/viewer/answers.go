@@ -83,6 +83,8 @@ func (v *Viewer) query(ctx context.Context, q *timeline.Question, a *timeline.An
 		a.Details, err = snapshot.Step(*q.Step)
 	case q.Request != 0:
 		a.Request, err = snapshot.Request(q.Request)
+	case q.Matches != nil:
+		a.Matches, err = snapshot.Matches(*q.Matches)
 	default:
 		return errors.New("the question asks for nothing that this viewer knows")
 	}
@@ -99,8 +101,7 @@ func (v *Viewer) addLinks(a *timeline.Answer) {
 		v.linkRequest(a.Details.Request)
 	}
 	if a.Panels != nil {
-		v.linkRequests(a.Panels.Recent)
-		v.linkRequests(a.Panels.Slowest)
+		v.linkRequests(a.Panels.Requests.Rows)
 	}
 }
 

@@ -32,13 +32,13 @@ func (v *Viewer) serveExport(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	if !v.exports.tryAcquire() {
+	ctx, cancel := v.untilClose(r.Context())
+	defer cancel()
+	if !v.awaitExportTurn(ctx) {
 		http.Error(w, "Another export is running: try again when it has ended.", http.StatusServiceUnavailable)
 		return
 	}
 	defer v.exports.release()
-	ctx, cancel := v.untilClose(r.Context())
-	defer cancel()
 	ctx, cancel = context.WithTimeout(ctx, longestExport)
 	defer cancel()
 
@@ -56,6 +56,13 @@ func (v *Viewer) serveExport(w http.ResponseWriter, r *http.Request) {
 		v.warn(fmt.Errorf("exporting the viewer's window: %w", err))
 		d.fail(err)
 	}
+}
+
+// awaitExportTurn waits a while for an earlier export to end, and reports whether this one may begin.
+func (v *Viewer) awaitExportTurn(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, v.timeout)
+	defer cancel()
+	return v.exports.acquire(ctx)
 }
 
 // parseExportRange takes a missing time for zero.

@@ -97,3 +97,15 @@ func TestAnExportOutlastsTheHostsWriteTimeout(t *testing.T) {
 		return string(body) == "whole"
 	}, patience, poll, "an export comes through")
 }
+
+func TestASecondExportWaitsForTheFirst(t *testing.T) {
+	r := newRig(t, Config{Export: func(w io.Writer, _ iter.Seq[*timeline.Process]) error {
+		_, err := io.WriteString(w, "whole")
+		return err
+	}})
+	require.True(t, r.exports.tryAcquire())
+	time.AfterFunc(50*time.Millisecond, r.exports.release)
+	_, body, err := get(r.listen() + "export")
+	require.NoError(t, err)
+	assert.Equal(t, "whole", body)
+}

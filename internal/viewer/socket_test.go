@@ -39,7 +39,7 @@ func TestConversation(t *testing.T) {
 	next := b.ask(fmt.Sprintf(`"step":{"item":%q,"direction":1}`, first.Item)).Details
 	require.Equal(t, kernels[1].Item, next.Item)
 	require.Empty(t, next.Request.Link, "a request that is not sampled has no link")
-	recent := b.ask(`"panels":{}`).Panels.Recent
+	recent := b.ask(`"panels":{}`).Panels.Requests.Rows
 	require.Equal(t, link, recent[0].Link+recent[1].Link, "in the list")
 
 	for question, want := range map[string]string{

@@ -88,7 +88,7 @@ func TestAServiceShowsItsScopesInTheLanesOfTheirGoroutines(t *testing.T) {
 	assert.Equal(t, fmt.Sprintf("shop (%d)", os.Getpid()), frame.Groups[0].Name)
 	assert.Equal(t, []string{"GET /unlabelled", "infer"}, names)
 	assert.Regexp(t, "^goroutine lane ", lane.Name)
-	first := s.Panels().Recent[1]
+	first := s.Panels().Requests.Rows[1]
 	assert.Equal(t, "http://jaeger.example/trace/"+traceID, first.Link)
 	assert.EqualValues(t, 800, first.Busy)
 	require.NoError(t, s.gpu.Shutdown(t.Context()))

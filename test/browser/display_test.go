@@ -65,7 +65,7 @@ func TestNamesStayText(t *testing.T) {
 	p.sees("#labels", "process "+markup)
 	p.sees("#labels", "thread "+markup)
 	p.sees("#kernels", markup)
-	p.sees("#recent", markup)
+	p.sees("#requests", markup)
 
 	x, y := p.at("stream 7", epoch+5e5)
 	p.hover(x, y)
@@ -208,10 +208,24 @@ func TestCounterTracksShareTheAxis(t *testing.T) {
 		p.sees("#tooltip", c.value)
 		assert.Equal(t, c.high, p.pixel(x, y)[3] > 0, "whether the track is painted half way up at %s", c.value)
 	}
+	p.sees(".reading", "mean 50%, peak 90%")
+	p.visit(fmt.Sprintf("%s#from=%d&to=%d", address, epoch+1e5, epoch+9e5))
+	p.until("the reading of a flat track", func() bool { return p.text(".reading") == "10%" })
+}
+
+func TestReadingAndWritingShareOneTrackOfDRAM(t *testing.T) {
+	p := open(t, serveShared(t, counters))
+	const titles = `() => $$(".track").map(track => track.textContent).filter(title => title.includes("DRAM"))`
+	dram := eval[[]string](p, titles)
+	require.Len(t, dram, 1)
+	assert.Contains(t, dram[0], "peak 90.7%")
+	p.click(".group .link")
+	p.sees("#labels", "dram__write_throughput")
+	assert.Len(t, eval[[]string](p, titles), 1)
 }
 
 func TestThemesAndDensity(t *testing.T) {
-	address, _ := serve(t, example)
+	address := serveShared(t, example)
 	p := newTab(t)
 	system := func(scheme string) {
 		_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{

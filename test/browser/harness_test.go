@@ -28,6 +28,8 @@ import (
 
 const (
 	example  = "../../testdata/example-v1.otelgpu"
+	counters = "../../testdata/counters-v2.otelgpu"
+	pytorch  = "../../testdata/pytorch-v2.otelgpu"
 	patience = time.Minute
 
 	addressMark = "the viewer is at "
@@ -36,7 +38,15 @@ const (
 var (
 	chromium context.Context
 	program  string
+
+	// sharedServers has the viewer of each file that serveShared has been asked for.
+	sharedServers = map[string]sharedServer{}
 )
+
+type sharedServer struct {
+	url  string
+	stop func()
+}
 
 func TestMain(m *testing.M) {
 	if err := run(m); err != nil {
@@ -84,6 +94,9 @@ func run(m *testing.M) error {
 		return err
 	}
 	m.Run()
+	for _, server := range sharedServers {
+		server.stop()
+	}
 	return nil
 }
 
@@ -107,10 +120,33 @@ func findOrBuildProgram(scratch string) (string, error) {
 // serve runs `otelgpu view` until stop or the end of the test, and returns its address.
 func serve(t testing.TB, arguments ...string) (url string, stop func()) {
 	t.Helper()
-	return start(t, exec.Command(program, append([]string{"view", "--view-address", "127.0.0.1:0"}, arguments...)...))
+	return start(t, viewCommand(arguments...))
 }
 
+// serveShared returns the address of a file's viewer, which all tests share.
+func serveShared(t testing.TB, file string) string {
+	t.Helper()
+	if _, running := sharedServers[file]; !running {
+		output, stop := launch(t, viewCommand(file))
+		sharedServers[file] = sharedServer{lineAfter(t, output, addressMark), stop}
+	}
+	return sharedServers[file].url
+}
+
+func viewCommand(arguments ...string) *exec.Cmd {
+	return exec.Command(program, append([]string{"view", "--view-address", "127.0.0.1:0"}, arguments...)...)
+}
+
+// start runs a command that serves a viewer until stop or the end of the test, and returns the viewer's address.
 func start(t testing.TB, cmd *exec.Cmd) (url string, stop func()) {
+	t.Helper()
+	output, stop := launch(t, cmd)
+	t.Cleanup(stop)
+	return lineAfter(t, output, addressMark), stop
+}
+
+// launch starts a command, and returns its standard error.
+func launch(t testing.TB, cmd *exec.Cmd) (output io.Reader, stop func()) {
 	t.Helper()
 	cmd.Env = append(os.Environ(), "OTEL_TRACES_EXPORTER=none", "OTEL_METRICS_EXPORTER=none")
 	output, err := cmd.StderrPipe()
@@ -120,8 +156,7 @@ func start(t testing.TB, cmd *exec.Cmd) (url string, stop func()) {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
-	t.Cleanup(stop)
-	return lineAfter(t, output, addressMark), stop
+	return output, stop
 }
 
 // lineAfter returns the rest of the first line that has the mark, and drains what follows.

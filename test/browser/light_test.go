@@ -73,7 +73,7 @@ func TestRunsAreShownAsHeldTime(t *testing.T) {
 	address, _ := serve(t, lightRecording(t))
 	p := open(t, address)
 	p.sees("#holding", "1 activity and 1 run")
-	p.sees("#recent .chip", "held")
+	p.sees("#requests .chip", "held")
 	p.sees("#kernels", "relu")
 	assert.NotContains(t, p.text("#kernels"), "gemm")
 	p.gone("#profile")

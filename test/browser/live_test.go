@@ -74,7 +74,7 @@ func TestLiveWorkArrives(t *testing.T) {
 	p.sees("#empty", "Waiting for")
 
 	s.request("GET /first", "first_kernel")
-	p.sees("#recent", "GET /first")
+	p.sees("#requests", "GET /first")
 	p.sees("#labels", "stream 7")
 	_, end := p.view()
 	p.until("the view to follow", func() bool {
@@ -86,7 +86,8 @@ func TestLiveWorkArrives(t *testing.T) {
 	p.sees("#state", "Paused")
 	from, to := p.view()
 	s.request("GET /second", "second_kernel")
-	p.sees("#recent", "GET /second")
+	p.click("#list-all")
+	p.sees("#requests", "GET /second")
 	p.sees("#holding", "2 activities")
 	p.staysAt(from, to)
 
@@ -167,7 +168,7 @@ func TestReconnects(t *testing.T) {
 		}}).ServeHTTP(w, r)
 	}))
 	t.Cleanup(proxy.Close)
-	launch := func(file string) (stop func()) {
+	restart := func(file string) (stop func()) {
 		address, kill := serve(t, file)
 		to, err := url.Parse(address)
 		require.NoError(t, err)
@@ -180,28 +181,30 @@ func TestReconnects(t *testing.T) {
 		return stop
 	}
 
-	stop := launch(example)
+	stop := restart(example)
 	p := open(t, proxy.URL)
 	p.expectOutage()
 	p.keys("/matvec" + kb.Enter + kb.Escape)
 	p.sees("#chosen", "matvec")
 	from, to := p.view()
+	p.until("the selection in the address", func() bool { return strings.Contains(p.address(), "item=") })
 
 	stop()
 	p.sees("#state", "Disconnected")
 	p.sees("#banner", "reconnects by itself")
 	p.sees("#labels", "stream")
 
-	stop = launch(example)
+	stop = restart(example)
 	p.sees("#state", "File")
 	p.gone("#banner")
+	p.sees("#matches", "1 of ")
 	p.staysAt(from, to)
 	p.keys("n")
-	p.sees("#chosen", "matvec")
+	p.sees("#matches", "2 of ")
 
 	// Nothing is left of a server that had other data.
 	stop()
-	launch(hostileRecording(t))
+	restart(hostileRecording(t))
 	p.sees("#labels", markup)
 	p.sees("#kernels", markup)
 	p.gone("#chosen")

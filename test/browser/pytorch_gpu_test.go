@@ -94,7 +94,7 @@ func TestAPyTorchServiceFeedsThePage(t *testing.T) {
 	picture("waiting")
 	stop := ask(t, lineAfter(t, printed, "listening on "))
 	p.sees("#state", "Live")
-	p.sees("#recent", "GET /infer")
+	p.sees("#requests", "GET /infer")
 	from, _ := p.view()
 	p.until("the view to follow for 6 s", func() bool {
 		now, _ := p.view()

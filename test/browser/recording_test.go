@@ -7,15 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
@@ -88,7 +85,7 @@ func (p *tab) selects(f fact) {
 	p.Helper()
 	fraction := fmt.Sprintf(".%09d", f.Start%1e9)
 	p.until("the selection to start at "+fraction, func() bool {
-		return strings.HasSuffix(strings.ReplaceAll(p.fact("#item", "Start"), "\u202f", ""), fraction)
+		return strings.Contains(strings.ReplaceAll(p.fact("#item", "Start"), "\u202f", ""), fraction)
 	})
 	p.settle()
 }
@@ -159,8 +156,7 @@ func TestSelectingAKernelShowsItsValues(t *testing.T) {
 }
 
 func TestTheMouseMovesTheView(t *testing.T) {
-	address, _ := serve(t, example)
-	p := open(t, address)
+	p := open(t, serveShared(t, example))
 	kernel := named(facts(t), "matvec")[300]
 	plot := p.box("#plot", "")
 	near := func(what string, got, want, span int64) {
@@ -196,8 +192,9 @@ func TestTheMouseMovesTheView(t *testing.T) {
 	near("range's start", left, panned+(to-from)/2, to-from)
 	near("range's end", right, panned+(to-from)*3/4, to-from)
 
-	p.click("#tab-slowest")
-	p.click("#slowest button")
+	p.click("#list-all")
+	p.sees("#listed", "in all")
+	p.click("#requests button")
 	p.sees("#request", "POST /")
 	trace := p.fact("#request", "Trace")
 	from, to = p.view()
@@ -211,8 +208,7 @@ func TestTheMouseMovesTheView(t *testing.T) {
 }
 
 func TestKeyboardAndSearch(t *testing.T) {
-	address, _ := serve(t, example)
-	p := open(t, address)
+	p := open(t, serveShared(t, example))
 	all := facts(t)
 
 	matches := named(all, "accumulate")
@@ -258,28 +254,9 @@ func TestKeyboardAndSearch(t *testing.T) {
 func TestExportReplays(t *testing.T) {
 	address, _ := serve(t, example, "--view-token", "a-secret-of-this-test")
 	p := open(t, strings.Replace(address, "TOKEN", "a-secret-of-this-test", 1))
-	folder := t.TempDir()
-	_, err := chromedp.CallBrowser(p.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{
-		Behavior:         "allow",
-		BrowserContextID: chromedp.FromContext(p.ctx).BrowserContextID,
-		DownloadPath:     folder,
-	})
-	require.NoError(t, err)
 	p.keys("w")
 	from, to := p.view()
 	inView := slices.DeleteFunc(facts(t), func(f fact) bool { return f.End < from || f.Start > to })
-	p.click("#export")
-	var files []string
-	p.until("the download", func() bool {
-		files, _ = filepath.Glob(filepath.Join(folder, "*.json"))
-		if len(files) == 0 {
-			return false
-		}
-		info, err := os.Stat(files[0])
-		return err == nil && info.Size() > 0
-	})
-	replay := exec.Command(program, "replay", files[0], "--report", "--output", filepath.Join(folder, "spans"))
-	report, err := replay.CombinedOutput()
-	require.NoError(t, err, "%s", report)
-	assert.Contains(t, string(report), fmt.Sprintf("\n%d records took", len(inView)))
+	report := p.replayExport(func() { p.click("#export") })
+	assert.Contains(t, report, fmt.Sprintf("\n%d records took", len(inView)))
 }

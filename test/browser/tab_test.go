@@ -23,6 +23,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
 )
 
 // A tab has the page open. At the end of the test it fails on any error in the
@@ -94,7 +96,9 @@ func (p *tab) observe(event any) {
 	case *runtime.EventConsoleAPICalled:
 		p.faults = append(p.faults, fmt.Sprint("the page called console.", e.Type))
 	case *log.EventEntryAdded:
-		if e.Entry.Level == "error" && (!p.outage || !strings.HasPrefix(e.Entry.Text, "WebSocket")) {
+		// Chromium asks for the icon again at each change of the address.
+		needsServer := strings.HasPrefix(e.Entry.Text, "WebSocket") || strings.HasSuffix(e.Entry.URL, "/icon.svg")
+		if e.Entry.Level == "error" && (!p.outage || !needsServer) {
 			p.faults = append(p.faults, "console: "+e.Entry.Text+" "+e.Entry.URL)
 		}
 	}
@@ -126,7 +130,7 @@ func (p *tab) until(what string, condition func() bool) {
 	p.Helper()
 	for deadline := time.Now().Add(patience); !condition(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			p.Fatalf("waited in vain for %s. The page says:\n%s", what, p.text("body"))
+			p.Fatalf("waited in vain for %s. The page says:\n%s", what, clip.Text(strings.ReplaceAll(p.text("body"), "\n", " | "), 4000))
 		}
 	}
 }
@@ -179,12 +183,13 @@ type box struct {
 	Height float64 `json:"height"`
 }
 
-// box returns the place of the first visible element that ends in the given text.
+// box returns the place of the first visible element whose text, without a track's reading, ends in the given text.
 func (p *tab) box(selector, text string) (found box) {
 	p.Helper()
 	p.until(selector+" "+text, func() bool {
 		found = eval[box](p, `(s, text) => {
-			const element = $$(s).find(e => e.checkVisibility() && e.textContent.endsWith(text));
+			const endsInText = e => e.textContent.endsWith(text + (e.querySelector(".reading")?.textContent ?? ""));
+			const element = $$(s).find(e => e.checkVisibility() && endsInText(e));
 			return element?.getBoundingClientRect().toJSON() ?? {};
 		}`, selector, text)
 		return found.Width > 0
@@ -203,7 +208,13 @@ func (p *tab) at(lane string, time int64) (x, y float64) {
 
 func (p *tab) click(selector string) {
 	p.Helper()
-	b := p.box(selector, "")
+	p.clickText(selector, "")
+}
+
+// clickText clicks the first element that ends in a text.
+func (p *tab) clickText(selector, text string) {
+	p.Helper()
+	b := p.box(selector, text)
 	p.do(chromedp.MouseClickXY(b.X+b.Width/2, b.Y+b.Height/2))
 }
 

@@ -41,7 +41,7 @@ func TestThePagesButtonOpensAWindowAndShowsARefusal(t *testing.T) {
 	assert.True(t, page.Hello.Profile)
 	j.do("request 7; launch 0 gemm 20 30; sync 0; leave")
 	viewtest.Until(t, "the request's launches", func() bool {
-		recent := page.Panels().Recent
+		recent := page.Panels().Requests.Rows
 		return len(recent) == 1 && recent[0].Launches == 30
 	})
 

@@ -77,6 +77,15 @@ func BenchmarkQuestions(b *testing.B) {
 		}
 		run("frame_with_search", func() any { return w.frame(View{Width: 1600, Filter: Filter{Search: "_17"}}) })
 		run("panels", func() any { return w.panels(View{}) })
+		run("panels_by_gpu_at_first", func() any {
+			forgetMeasurements(w.Window)
+			return w.panels(View{List: List{Sort: sortByGPU}})
+		})
+		run("matches", func() any {
+			matches, err := w.Snapshot().Matches(MatchQuery{Filter: Filter{Search: "_17"}})
+			require.NoError(b, err)
+			return matches
+		})
 		feed := newFeed(w.Window)
 		run("panels_after_a_change", func() any {
 			record := joinedKernel(million*pace, million*pace+1)

@@ -31,6 +31,9 @@ type description struct {
 	// profileEdges are on where a profile window opens, and off where one closes or light mode begins. They are in
 	// Unix time. A process in another mode has none.
 	profileEdges []activity.Switch
+
+	// outsideRequests sums the diagnoses of the process itself, and of its work outside any scope. It may be nil.
+	outsideRequests *diagnosis
 }
 
 // appendBounded appends to a list, and first drops the older half of a full list. It never writes to the part of

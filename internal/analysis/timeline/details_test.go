@@ -85,6 +85,7 @@ func TestKernelThatComesBeforeItsLaunch(t *testing.T) {
 	assert.Equal(t, wantOfLayer, valuesOf(layer.Attributes))
 	assert.Equal(t, &Request{
 		ID:         kernel.Request.ID,
+		Key:        kernel.Request.Key,
 		Name:       "predict",
 		Process:    "shop (42)",
 		TraceID:    "ab000001000000000000000000000000",
@@ -111,9 +112,9 @@ func TestWorkAfterItsScopeHasNoRequest(t *testing.T) {
 
 	assert.Nil(t, w.find("late").Request)
 	assert.Equal(t, []Loss{
-		{"records with no request", "scope_ended", 1},
-		{"records dropped", "ring_full", 5},
-		{"scopes skipped", "share", 2},
+		{"records with no request", "scope_ended", 1, true},
+		{"records dropped", "ring_full", 5, false},
+		{"scopes skipped", "share", 2, false},
 	}, w.panels(View{}).Losses)
 	assert.EqualValues(t, 5, w.Status().Dropped)
 }
@@ -139,7 +140,7 @@ func TestBatchMembersAreRequests(t *testing.T) {
 	}
 	panels := w.panels(View{})
 	var slowest []figures
-	for _, r := range panels.Slowest {
+	for _, r := range panels.Requests.Rows {
 		got := figures{r.Name, r.Host, r.Reach, r.Activities, r.Busy, r.QueueWait, r.Batches, r.Share}
 		slowest = append(slowest, got)
 	}
@@ -147,10 +148,9 @@ func TestBatchMembersAreRequests(t *testing.T) {
 		{"POST /generate", 1440, 1440, 3, 700, 180, 2, 250},
 		{"chat", 200, 800, 3, 620, 100, 1, 600},
 	}, slowest)
-	assert.Equal(t, panels.Slowest, panels.Recent)
 	assert.EqualValues(t, 920, panels.KernelTime)
 	top := panels.Kernels[0]
-	assert.Equal(t, Kernel{"attend", 2, 800, 400, top.Item}, top)
+	assert.Equal(t, Kernel{"attend", 2, 800, 400, 400, top.Item}, top)
 
 	batch := w.details(top.Item).Request
 	assert.Equal(t, "prefill", batch.Name)
@@ -162,7 +162,7 @@ func TestBatchMembersAreRequests(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, batch, byID)
 
-	for _, filter := range []Filter{{Request: panels.Slowest[1].ID}, {Search: "AB000002"}} {
+	for _, filter := range []Filter{{Request: panels.Requests.Rows[1].ID}, {Search: "AB000002"}} {
 		assert.EqualValues(t, 5, w.frame(View{Width: 100, Filter: filter}).Matches, "%+v", filter)
 	}
 }
@@ -176,7 +176,7 @@ func TestLateWorkChangesARequest(t *testing.T) {
 		p.kernel("k", uint64(1+i%2), 1, 5, 100*i+10, 100*i+20)
 		p.send(1000)
 		p.send(1000) // The members of a request batch learn of its work with the next batch of records.
-		assert.Equal(t, 10*(i+1), w.panels(View{}).Recent[0].Busy)
+		assert.Equal(t, 10*(i+1), w.panels(View{}).Requests.Rows[0].Busy)
 	}
 }
 
@@ -189,11 +189,11 @@ func TestProcessesShareASpansRequest(t *testing.T) {
 		p.kernel("k", 1, 1, 5, 100+50*i, 200+50*i)
 		p.send(1000)
 	}
-	recent := w.panels(View{}).Recent
+	recent := w.panels(View{}).Requests.Rows
 	require.Len(t, recent, 3)
-	assert.EqualValues(t, 150, recent[0].Busy)
+	assert.Equal(t, "warm-up", recent[0].Name)
 	assert.Equal(t, "warm-up", recent[1].Name)
-	assert.Equal(t, "warm-up", recent[2].Name)
+	assert.EqualValues(t, 150, recent[2].Busy)
 }
 
 func TestRequestsWhoseWorkMayBeOnItsWayAreListedLast(t *testing.T) {
@@ -203,12 +203,14 @@ func TestRequestsWhoseWorkMayBeOnItsWayAreListedLast(t *testing.T) {
 	p.kernel("k", 1, 1, 5, 6, 7)
 	p.scope(activity.Scope{ID: 2, Span: span(2), Operation: "new"}, 20, 30)
 	p.send(1000)
-	assert.Equal(t, "served", w.panels(View{}).Recent[0].Name)
+	following := view(0, 2e9, 1)
+	following.Follow = true
+	assert.Equal(t, "served", w.panels(following).Requests.Rows[0].Name)
 
 	// A second later, any work of "new" would have come.
 	p.scope(activity.Scope{ID: 3, Span: span(3), Operation: "newer"}, 1e9, 1e9+10)
 	p.send(1e9 + 20)
-	recent := w.panels(View{}).Recent
+	recent := w.panels(following).Requests.Rows
 	assert.Equal(t, "new", recent[1].Name)
 	assert.Equal(t, "served", recent[2].Name)
 }
@@ -227,7 +229,7 @@ func TestLogs(t *testing.T) {
 	assert.Equal(t, Time(t0+2001-listedLogs), all.Logs[0].Time)
 	assert.Equal(t, Time(t0+2000), all.Logs[listedLogs-1].Time)
 	found := w.panels(View{Filter: Filter{Search: "GRÖ"}}).Logs
-	assert.Equal(t, []Log{{Time(t0 + 5), "process", "thread 7", "<b>Größe</b>", all.Recent[0].ID}}, found)
+	assert.Equal(t, []Log{{Time(t0 + 5), "process", "thread 7", "<b>Größe</b>", all.Requests.Rows[0].ID}}, found)
 }
 
 func TestBadQuestions(t *testing.T) {
@@ -241,6 +243,8 @@ func TestBadQuestions(t *testing.T) {
 	assert.ErrorContains(t, errorOf(s.Details("1.2.3")), "not the id")
 	assert.ErrorContains(t, errorOf(s.Details("1.2.3.4.5")), "not the id")
 	assert.ErrorContains(t, errorOf(s.Details("1.2.3.4")), "has left")
+	assert.ErrorContains(t, errorOf(s.Panels(View{List: List{Sort: "colour"}})), "cannot be sorted")
+	assert.ErrorContains(t, errorOf(s.Matches(MatchQuery{Item: "1"})), "not the id")
 	assert.ErrorContains(t, errorOf(s.Request(9)), "has left")
 	assert.ErrorContains(t, errorOf(s.Step(Step{Direction: 2})), "direction")
 	assert.ErrorContains(t, errorOf(New(Config{Memory: 1000})), "at least 1 MiB")

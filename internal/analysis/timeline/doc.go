@@ -20,5 +20,7 @@
 //
 // What has been written never changes. A [Snapshot] therefore holds the lock only to copy the headers of the newest
 // segment and the open scopes. Each of its methods answers one question: Frame (frame.go), Panels (panels.go),
-// Details (details.go), Step (step.go), Request (measure.go) and Processes (export.go).
+// Details (details.go), Step (step.go), Matches (matches.go), Request (measure.go) and Processes (export.go).
+//
+// A request's account and findings come from the bridge. The window only sums and keeps them (diagnosis.go).
 package timeline

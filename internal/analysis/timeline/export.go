@@ -65,7 +65,7 @@ type Sample struct {
 }
 
 // Processes yields each process, and the machine's devices, with the items that overlap the time between from and
-// to. If both are zero, it yields all items.
+// to, and with the earlier scopes that launched that work. If both are zero, it yields all items.
 func (s *Snapshot) Processes(from, to Time) iter.Seq[*Process] {
 	during := interval{int64(from), int64(to)}
 	if during == (interval{}) {
@@ -90,7 +90,7 @@ func exportProcess(g *groupView, during interval) *Process {
 		Threads:  lastOfEach(g.threads, func(t activity.Thread) uint32 { return t.ID }),
 		Records:  exportItems(exportRecord, during, g, streamLane),
 		Runs:     exportItems(exportRun, during, g, runLane),
-		Scopes:   exportItems(exportScope, during, g, threadLane),
+		Scopes:   exportScopes(g, during),
 		Samples:  exportItems(exportSample, during, g, trackLane, kernelCounterLane),
 		Logs: func(yield func(activity.Log) bool) {
 			for ref := range itemsOf(logLane, during, g) {
@@ -100,6 +100,42 @@ func exportProcess(g *groupView, during interval) *Process {
 			}
 		},
 	}
+}
+
+// exportScopes yields the scopes that overlap an interval. A reader gives work to a request through the scope around
+// its launch, so it also yields the earlier scopes of the requests that have work in the interval, back to the first
+// launch of that work.
+func exportScopes(g *groupView, during interval) iter.Seq[*Scope] {
+	return func(yield func(*Scope) bool) {
+		working := map[*request]bool{}
+		sinceLaunches := during
+		for _, kind := range workKinds {
+			for ref := range itemsOf(kind, during, g) {
+				if ref.request() != nil && ref.launched() != 0 {
+					working[ref.request()] = true
+					sinceLaunches.start = min(sinceLaunches.start, ref.launched()-launchTolerance)
+				}
+			}
+		}
+		var reused Scope
+		for ref := range itemsOf(threadLane, sinceLaunches, g) {
+			if !ref.item().overlaps(during) && !working[ref.request()] {
+				continue
+			}
+			reused = exportScope(ref)
+			if !yield(&reused) {
+				return
+			}
+		}
+	}
+}
+
+// launched returns the time of the launch of a record, or the first of a run. It is zero if that is unknown.
+func (r itemRef) launched() int64 {
+	if r.row.lane.kind == runLane {
+		return r.run().launched
+	}
+	return r.record().launched
 }
 
 // lastOfEach returns the last value with each key, in the order in which the keys first appear.
@@ -123,6 +159,9 @@ func exportItems[T any](convert func(itemRef) T, during interval, g *groupView, 
 		var reused T
 		for _, kind := range kinds {
 			for ref := range itemsOf(kind, during, g) {
+				if ref.row.lane.isRoleTotal {
+					continue // The export has the counters that this is the sum of.
+				}
 				reused = convert(ref)
 				if !yield(&reused) {
 					return

@@ -14,7 +14,8 @@ import (
 func (w *Window) NewObserver() bridge.Observer { return &feed{window: w} }
 
 // A feed turns the events of one bridge or node into the items of one group. Its methods for scopes are in
-// scopes.go, those for light mode in runs.go, and those for counter samples in samples.go.
+// scopes.go, those for light mode in runs.go, those for counter samples in samples.go and roles.go, and that for
+// diagnoses in diagnosis.go.
 type feed struct {
 	bridge.NopObserver
 	window *Window
@@ -22,6 +23,9 @@ type feed struct {
 
 	// changedBatches has the request batches with work that their members do not know of yet.
 	changedBatches []*request
+
+	// roleSums has the counter samples of the present batch, summed by role.
+	roleSums map[roleKey]roleSum
 
 	// The next record is likely to have the row and the request of the last one, so those are cached.
 	lastRow     *row
@@ -57,6 +61,7 @@ func (f *feed) Batch(b *activity.Batch, clock bridge.Clock) {
 		if f.group == nil {
 			f.group = w.newGroup(b.Hardware)
 		}
+		f.storeRoleSums()
 		f.group.advance(b.Time, clock)
 		w.addSwitches(f.group, b.Switches)
 		w.updateDescription(f.group, b)
@@ -181,12 +186,18 @@ func (f *feed) Log(l activity.Log, owner bridge.Owner) {
 	})
 }
 
+// These name the losses that take no work from the page.
+const (
+	lossOfRequest = "records with no request"
+	lossOfExport  = "spans not exported"
+)
+
 // lossNames has the metrics that count losses, with the words that the page shows for each.
 var lossNames = map[*semconv.Metric]string{
 	semconv.MetricRecordsDropped:        "records dropped",
-	semconv.MetricRecordsUnattributed:   "records with no request",
+	semconv.MetricRecordsUnattributed:   lossOfRequest,
 	semconv.MetricScopesSkipped:         "scopes skipped",
-	semconv.MetricSpansDropped:          "spans not exported",
+	semconv.MetricSpansDropped:          lossOfExport,
 	semconv.MetricCounterSamplesDropped: "counter samples dropped",
 	semconv.MetricCaptureInterruptions:  "interruptions of capture",
 }
@@ -213,6 +224,7 @@ func (f *feed) Closed() {
 		if f.group == nil {
 			return
 		}
+		f.storeRoleSums()
 		f.updateMembers()
 		f.group.ended = true
 		f.group.clock = bridge.Clock{} // The group may outlast the bridge, and must not keep its memory alive.

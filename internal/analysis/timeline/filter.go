@@ -12,7 +12,7 @@ type matchBits uint8
 
 const (
 	searchMet  matchBits = 1 << iota // The search is empty, or was found in the name or the request.
-	requestMet                       // The filter names no request, or this one, or a member of this batch.
+	requestMet                       // The filter names no request, or one that this one works for.
 )
 
 // minTraceDigits is the length from which a search is looked for in trace ids. Fewer digits would match by chance.
@@ -90,14 +90,27 @@ func (m *matcher) table(s *segment) *matchTable {
 	return table
 }
 
-// worksFor reports whether r is the request with an id, or a request batch that has it as a member.
+// worksFor reports whether the work of r counts for the request with an id.
 func (r *request) worksFor(id uint64) bool {
-	return r.id == id || slices.ContainsFunc(r.members, func(m member) bool { return m.id == id })
+	for served := range r.served() {
+		if served.id == id {
+			return true
+		}
+	}
+	return false
 }
 
-// foundInRequest looks for the search in a request's name, its trace id and the trace ids of its members.
+// kinds returns the kinds of lane whose items a step or a list of matches may find.
+func (f Filter) kinds() []laneKind {
+	if f.OnlyWork {
+		return workKinds
+	}
+	return selectableKinds
+}
+
+// foundInRequest looks for the search in a request's name, its worst finding, its trace id and the trace ids of its members.
 func (m *matcher) foundInRequest(r *request) bool {
-	if m.foundIn(*r.name.Load()) {
+	if m.foundIn(*r.name.Load()) || m.foundIn(r.worstFinding()) {
 		return true
 	}
 	if !m.mayBeTraceID {

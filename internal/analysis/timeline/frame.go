@@ -160,7 +160,7 @@ func (b *frameBuilder) chooseLanes(to *Group, g *groupView, allTracks bool) map[
 			if l.kind != kind {
 				continue
 			}
-			if kind == trackLane && !l.main && !allTracks {
+			if kind == trackLane && !allTracks && (!l.main || l.isPartOfRole()) {
 				to.MoreTracks++
 				continue
 			}

@@ -88,7 +88,7 @@ func TestALibrarysRangeAloneIsShownAndIsNoRequest(t *testing.T) {
 		w.frame(view(0, 1000, 100))
 		assert.EqualValues(t, 10, w.find("ncclBroadcast").Length)
 		assert.Equal(t, open, w.find("ncclAllReduce").Open)
-		assert.Empty(t, w.panels(View{}).Recent)
+		assert.Empty(t, w.panels(View{}).Requests.Rows)
 		p.end(2, 500)
 	}
 }

@@ -50,7 +50,7 @@ func (w *Window) dropEndedGroups() {
 		if !g.ended || g.lastSegment >= w.oldestSerial() {
 			return false
 		}
-		w.bytes -= groupBytes + g.switchBytes + g.descriptionBytes
+		w.bytes -= groupBytes + g.switchBytes + g.descriptionBytes + g.outsideRequests.bytes()
 		w.descriptionBytes -= g.descriptionBytes
 		return true
 	})

@@ -22,6 +22,9 @@ const (
 // selectableKinds are the kinds of lane whose items have ids and details.
 var selectableKinds = []laneKind{threadLane, streamLane, runLane}
 
+// workKinds are the kinds of lane that have the devices' work.
+var workKinds = []laneKind{streamLane, runLane}
+
 // isStream reports whether the lanes of a kind have the work of a stream.
 func (k laneKind) isStream() bool { return k == streamLane || k == runLane }
 
@@ -32,7 +35,7 @@ const maxRows = 64
 type laneKey struct {
 	kind   laneKind
 	device uint32
-	number uint64 // the id of the thread or stream
+	number uint64 // the id of the thread or stream, or the role of a track that sums a role
 	label  string // the name of a track
 }
 

@@ -4,7 +4,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"math/bits"
-	"slices"
+	"strconv"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 )
@@ -14,19 +14,19 @@ const maxListedMembers = 64
 
 // Request describes the request with an id.
 func (s *Snapshot) Request(id uint64) (*Request, error) {
-	for _, segment := range slices.Backward(s.segments) {
-		for _, r := range segment.requests[1:] {
-			if r.id == id {
-				return s.describeRequest(r), nil
-			}
+	for r := range s.requests() {
+		if r.id == id {
+			return s.describeRequest(r), nil
 		}
 	}
 	return nil, errors.New("that request has left the window")
 }
 
-// describeRequest describes one request, with its members.
+// describeRequest describes one request, with its members and its diagnoses.
 func (s *Snapshot) describeRequest(r *request) *Request {
 	described := &s.describeRequests([]*request{r})[0]
+	described.Nested = s.countNested(r)
+	described.Diagnoses = describeDiagnoses(r)
 	for _, m := range r.members {
 		if !m.enclosing && len(described.Members) < maxListedMembers {
 			described.Members = append(described.Members, m.identify())
@@ -35,7 +35,7 @@ func (s *Snapshot) describeRequest(r *request) *Request {
 	return described
 }
 
-// describeRequests describes up to maxMeasured requests, without their members.
+// describeRequests describes requests as the rows of a list.
 func (s *Snapshot) describeRequests(requests []*request) []Request {
 	described := make([]Request, len(requests))
 	for i, sums := range s.measure(requests) {
@@ -70,6 +70,9 @@ func (r *request) identify() Request {
 		ID:      r.id,
 		Name:    *r.name.Load(),
 		Process: *r.process.Load(),
+		Key:     strconv.FormatUint(r.id, 10) + "." + strconv.FormatInt(r.firstSeen, idBase),
+		Finding: r.worstFinding(),
+		Failed:  r.hasFailed(),
 		Size:    r.batchSize,
 	}
 	if r.context.Valid() {
@@ -109,7 +112,10 @@ type totals struct {
 
 	phases [activity.PhaseDecode + 1]phaseTotals
 
-	periods []periodTotals // the parts of busy and queueWait, for the next measurement to reuse
+	// periods has the parts of busy and queueWait. The next measurement reuses them, if the same requests lie within
+	// this one.
+	periods        []periodTotals
+	nestingChanges uint32
 }
 
 // phaseTotals are the parts of a request's totals that belong to one phase.
@@ -147,22 +153,22 @@ func (s *Snapshot) cachedTotals(r *request) *totals {
 	return cached
 }
 
-// measure returns the totals of up to maxMeasured requests. It reads the records only of those that have changed.
+// measure returns the totals of some requests. It reads the records only of those that have changed.
 func (s *Snapshot) measure(requests []*request) []*totals {
 	all := make([]*totals, len(requests))
-	var changed measurement
+	changed := &measurement{}
 	for i, r := range requests {
 		all[i] = s.cachedTotals(r)
 		if all[i] == nil {
 			all[i] = &totals{version: s.status.Version, oldestSerial: s.oldestSerial}
 			changed.add(r, all[i])
 		}
+		if len(changed.totals) == maxMeasured {
+			changed.run(s)
+			changed = &measurement{}
+		}
 	}
-	if len(changed.totals) > 0 {
-		seen := map[*request]bool{}
-		changed.sumPeriods(s.periods(), changed.sumItems(s, streamLane, seen))
-		changed.sumHeldTime(changed.sumItems(s, runLane, seen))
-	}
+	changed.run(s)
 	for i, r := range requests {
 		r.measured.Store(all[i])
 	}
@@ -191,13 +197,24 @@ type measurement struct {
 	mayHave [1024]bool
 }
 
+// run adds up the figures of the requests that have been added.
+func (m *measurement) run(s *Snapshot) {
+	if len(m.totals) == 0 {
+		return
+	}
+	seen := map[*request]bool{}
+	m.sumPeriods(s.periods(), m.sumItems(s, streamLane, seen))
+	m.sumHeldTime(m.sumItems(s, runLane, seen))
+}
+
 // add includes a request, whose figures are to be added to result.
 func (m *measurement) add(r *request, result *totals) {
 	if m.bits == nil {
 		m.bits = map[*request]requestSet{}
 	}
 	var previous []periodTotals
-	if cached := r.measured.Load(); cached != nil {
+	result.nestingChanges = r.nestingChanges.Load()
+	if cached := r.measured.Load(); cached != nil && cached.nestingChanges == result.nestingChanges {
 		previous = cached.periods
 	}
 	m.bits[r] = 1 << len(m.totals)
@@ -214,15 +231,23 @@ func (m *measurement) bit(r *request) requestSet {
 	return m.bits[r]
 }
 
-// servedBy returns, for each request of a segment, the measured requests that its work counts for: itself and its
-// members. The result is nil if all those sets are empty.
+// bitsWithEnclosing returns the measured requests among r and those that enclose it.
+func (m *measurement) bitsWithEnclosing(r *request) (set requestSet) {
+	for enclosing := range r.withEnclosing() {
+		set |= m.bit(enclosing)
+	}
+	return set
+}
+
+// servedBy returns, for each request of a segment, the measured requests that its work counts for.
+// The result is nil if all those sets are empty.
 func (m *measurement) servedBy(s *segment) []requestSet {
 	var sets []requestSet
 	for i := 1; i < len(s.requests); i++ {
 		r := s.requests[i]
-		served := m.bit(r)
-		for _, member := range r.members {
-			served |= m.bit(member.request)
+		var served requestSet
+		for one := range r.served() {
+			served |= m.bit(one)
 		}
 		if served == 0 {
 			continue
@@ -294,18 +319,20 @@ func (m *measurement) addWork(r *request, served requestSet, kind laneKind, work
 	}
 	var members requestSet
 	for _, member := range r.members {
-		bit := m.bit(member.request)
-		if bit == 0 || member.enclosing {
+		if member.enclosing {
 			continue
 		}
-		sums := m.totals[bit.first()]
+		sharing := m.bitsWithEnclosing(member.request)
 		part := member.fraction * float64(work.time)
-		_, share := sums.sumsOf(kind)
-		*share += part
-		if member.phase.Valid() {
-			sums.phases[member.phase].add(member, kind, part, firstSegmentOfRequest)
+		for rest := sharing; rest != 0; rest = rest.withoutFirst() {
+			sums := m.totals[rest.first()]
+			_, share := sums.sumsOf(kind)
+			*share += part
+			if member.phase.Valid() {
+				sums.phases[member.phase].add(member, kind, part, firstSegmentOfRequest)
+			}
 		}
-		members |= bit
+		members |= sharing
 	}
 	if firstSegmentOfRequest {
 		for rest := members; rest != 0; rest = rest.withoutFirst() {

@@ -5,15 +5,11 @@ import (
 	"slices"
 )
 
-// These are the lengths of the panels' lists. Both lists of requests together must fit in maxMeasured.
+// These are the lengths of the panels' lists.
 const (
-	listedRequests = 20
-	listedKernels  = 30
-	listedLogs     = 200
+	listedKernels = 30
+	listedLogs    = 200
 )
-
-// workLag is how many nanoseconds later than its scopes the records of a request may arrive.
-const workLag = 500e6
 
 // Panels returns the lists that go with a view.
 func (s *Snapshot) Panels(v View) (*Panels, error) {
@@ -21,75 +17,32 @@ func (s *Snapshot) Panels(v View) (*Panels, error) {
 	if err != nil {
 		return nil, err
 	}
-	panels := &Panels{Version: s.status.Version, Logs: s.lastLogs(v.Search), Losses: s.losses}
-	panels.Recent, panels.Slowest = s.topRequests()
+	panels := &Panels{
+		Version: s.status.Version,
+		Logs:    s.lastLogs(v.Search),
+		Losses:  s.losses,
+		Outside: s.diagnosesOutsideRequests(),
+	}
 	panels.Kernels, panels.KernelTime = s.topKernels(during)
+
+	listed := interval{int64(v.List.From), int64(v.List.To)}
+	if v.List.All || v.From == 0 && v.To == 0 {
+		listed = allTime
+	} else if listed == (interval{}) {
+		listed = during
+	}
+	panels.Requests, err = s.listRequests(&v, listed)
+	if err != nil {
+		return nil, err
+	}
 	return panels, nil
-}
-
-// A ranking keeps the requests with the highest scores, the highest first.
-type ranking []scoredRequest
-
-type scoredRequest struct {
-	request *request
-	score   int64
-}
-
-// offer adds a request if it is new and its score is high enough. It goes after others with the same score.
-func (r *ranking) offer(candidate *request, score int64) {
-	list := *r
-	if len(list) == listedRequests && score <= list[listedRequests-1].score {
-		return
-	}
-	if slices.ContainsFunc(list, func(s scoredRequest) bool { return s.request == candidate }) {
-		return
-	}
-	position := len(list)
-	for position > 0 && list[position-1].score < score {
-		position--
-	}
-	list = slices.Insert(list, position, scoredRequest{candidate, score})
-	*r = list[:min(len(list), listedRequests)]
-}
-
-// topRequests returns the latest and the slowest requests of the whole window, without the request batches.
-func (s *Snapshot) topRequests() (recent, slowest []Request) {
-	var byStart, byReach ranking
-	for _, segment := range slices.Backward(s.segments) {
-		for _, r := range slices.Backward(segment.requests[1:]) {
-			if r.isBatch() {
-				continue
-			}
-			onCPU, reach := s.times(r)
-			start := onCPU.start
-			// A request whose work may still be on its way is ranked as older. Otherwise the list of a busy
-			// service would never show any GPU time.
-			if r.workEnd.Load() == 0 && start > int64(s.status.End)-workLag {
-				start -= workLag
-			}
-			byStart.offer(r, start)
-			byReach.offer(r, reach)
-		}
-	}
-
-	// Both lists are measured in one pass.
-	var requests []*request
-	for _, ranked := range slices.Concat(byStart, byReach) {
-		if !slices.Contains(requests, ranked.request) {
-			requests = append(requests, ranked.request)
-		}
-	}
-	described := s.describeRequests(requests)
-	for _, ranked := range byReach {
-		slowest = append(slowest, described[slices.Index(requests, ranked.request)])
-	}
-	return described[:len(byStart)], slowest
 }
 
 // A kernelSum sums the device records of one name.
 type kernelSum struct {
 	count      int64
-	time       int64
+	time       int64 // only what lies inside the interval
+	wholeTime  int64
 	longest    int64
 	longestRef itemRef
 }
@@ -101,6 +54,7 @@ func (k *kernelSum) merge(other *kernelSum) {
 	}
 	k.count += other.count
 	k.time += other.time
+	k.wholeTime += other.wholeTime
 }
 
 // topKernels returns the names that took the most device time in an interval, and the time of all names.
@@ -112,6 +66,7 @@ func (s *Snapshot) topKernels(during interval) (kernels []Kernel, totalTime int6
 			Name:    name,
 			Count:   sum.count,
 			Time:    sum.time,
+			Mean:    sum.wholeTime / sum.count,
 			Longest: sum.longest,
 		})
 	}
@@ -170,7 +125,8 @@ func sumChunk(byIndex []kernelSum, c chunkRef, during interval) {
 			sum.longestRef = itemRef{c, i}
 		}
 		sum.count++
-		sum.time += length
+		sum.time += min(it.end, during.end) - max(it.start, during.start)
+		sum.wholeTime += length
 	}
 }
 

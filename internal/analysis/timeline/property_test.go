@@ -119,13 +119,14 @@ func TestBlocksConserveCountAndDuration(t *testing.T) {
 		require.LessOrEqual(t, blocks, limit)
 
 		var want workSum
-		var wantMatches int64
+		var wantMatches, wantInView int64
 		for _, record := range records {
 			if !record.overlaps(during) {
 				continue
 			}
 			want.count++
 			want.time += record.length()
+			wantInView += min(record.end, during.end) - max(record.start, during.start)
 			matches := record.name == v.Search
 			if matches {
 				wantMatches++
@@ -138,7 +139,7 @@ func TestBlocksConserveCountAndDuration(t *testing.T) {
 		}
 		require.Equal(t, want, recordsIn(frame))
 		require.Equal(t, wantMatches, frame.Matches)
-		require.Equal(t, want.time, w.panels(v).KernelTime)
+		require.Equal(t, wantInView, w.panels(v).KernelTime)
 	})
 }
 
@@ -176,7 +177,7 @@ func TestBusyAndWaitAreUnions(t *testing.T) {
 			}
 			w.panels(View{})
 		})
-		recent := w.panels(View{}).Recent
+		recent := w.panels(View{}).Requests.Rows
 		if w.oldestSerial() == firstSegment {
 			require.Len(t, recent, 3)
 		}

@@ -23,6 +23,8 @@ type Question struct {
 	Capture *bool   `json:"capture,omitempty"` // answered with nothing; the status shows the effect
 	Profile bool    `json:"profile,omitempty"` // asks for a profile window; answered like Capture
 	Console *string `json:"console,omitempty"` // answered with Reply
+
+	Matches *MatchQuery `json:"matches,omitempty"` // answered with Matches
 }
 
 // An Answer is what the server sends. It has at most one field besides Seq.
@@ -35,6 +37,7 @@ type Answer struct {
 	Panels  *Panels  `json:"panels,omitempty"`
 	Details *Details `json:"details,omitempty"`
 	Request *Request `json:"request,omitempty"`
+	Matches *Matches `json:"matches,omitempty"`
 	Reply   string   `json:"reply,omitempty"`
 	Error   string   `json:"error,omitempty"` // for the user to read
 }
@@ -75,6 +78,12 @@ type Status struct {
 
 	// Bypassed says that some process's work went past light mode's front library, and is missing.
 	Bypassed bool `json:"bypassed,omitempty"`
+
+	// Reading says that the files are still being read.
+	Reading bool `json:"reading,omitempty"`
+
+	// Warnings has a line for each thing that is wrong with the input, such as a file that is cut off.
+	Warnings string `json:"warnings,omitempty"`
 }
 
 // A View is the page's viewport.
@@ -91,16 +100,58 @@ type View struct {
 
 	Collapsed []uint64 `json:"collapsed,omitempty"` // groups that need no lanes or tracks
 	AllTracks bool     `json:"allTracks,omitempty"` // not just the main ones
+
+	List List `json:"list,omitzero"` // only the panels use it
+}
+
+// A List says which requests the panels list, of those that match the view's search.
+type List struct {
+	// Sort is "start", which is the default, "name", "reach", "gpu" or "queue". The greatest is first.
+	Sort      string `json:"sort,omitempty"`
+	Ascending bool   `json:"ascending,omitempty"`
+	Page      int    `json:"page,omitempty"` // from zero; a page past the last gives the last
+
+	OnlyFailed bool `json:"onlyFailed,omitempty"`
+
+	// From and To take the place of the view's, unless both are "0" or absent. With All, the list covers the window.
+	From Time `json:"from,omitempty"`
+	To   Time `json:"to,omitempty"`
+	All  bool `json:"all,omitempty"`
 }
 
 // A Filter says which items match: those that meet all that is set.
 type Filter struct {
-	// Search is looked for, in any case, in short and full names, and in the name
-	// of the item's request. From 8 digits on, it is also looked for in trace ids.
+	// Search is looked for, in any case, in short and full names, and in the name and the worst
+	// finding of the item's request. From 8 digits on, it is also looked for in trace ids.
 	Search string `json:"search,omitempty"`
 
-	// Request matches its own items, and those of the batches that served it.
+	// Request matches its own items, those of the spans nested in it, and those of the batches that served it.
 	Request uint64 `json:"request,omitempty"`
+
+	// OnlyWork leaves the scopes out of a step and out of a list of matches.
+	OnlyWork bool `json:"onlyWork,omitempty"`
+}
+
+// A MatchQuery asks for the matches around an item. Without an item, it asks for the first ones.
+type MatchQuery struct {
+	Item string `json:"item,omitempty"`
+	Filter
+}
+
+// Matches are some of the items that match a filter, in the order of their starts.
+type Matches struct {
+	Total    int     `json:"total"`              // in the whole window
+	Position int     `json:"position,omitempty"` // of the item that was asked about, from 1, if it is a match
+	Offset   int     `json:"offset"`             // the number of matches before the first row
+	Rows     []Match `json:"rows,omitempty"`
+}
+
+// A Match is one item in a list.
+type Match struct {
+	Item   string `json:"id"`
+	Name   string `json:"name"`
+	Start  Time   `json:"start"`
+	Length int64  `json:"length"`
 }
 
 // A Step finds an item by its place among the others, in the order of their starts.
@@ -258,6 +309,18 @@ type Request struct {
 	Name    string `json:"name"`
 	Process string `json:"process"`
 
+	// Key is for the page's address. It begins with the id and a dot, and differs for the same id in another run.
+	Key string `json:"key"`
+
+	// Finding is the kind of its worst finding, and Failed says that this is a failure.
+	Finding string `json:"finding,omitempty"`
+	Failed  bool   `json:"failed,omitempty"`
+
+	// The rows of a list lack these two. Nested counts the spans of its trace that began within it, whose work its
+	// figures include. There is a diagnosis for each process that worked for it, once the bridge has made one.
+	Nested    int         `json:"nested,omitempty"`
+	Diagnoses []Diagnosis `json:"diagnoses,omitempty"`
+
 	TraceID string `json:"traceId,omitempty"`
 	SpanID  string `json:"spanId,omitempty"`
 	Sampled bool   `json:"sampled,omitempty"`
@@ -294,6 +357,48 @@ type Request struct {
 	Members []Request `json:"members,omitempty"`
 }
 
+// A Diagnosis says where the time of a request went in one process, and why. All of it comes from the bridge.
+type Diagnosis struct {
+	// Request and Name are of the request that was diagnosed: the first span of the trace, for a later span.
+	// Both are absent for what a process did outside any request.
+	Request uint64 `json:"request,omitempty"`
+	Name    string `json:"name,omitempty"`
+	Process string `json:"process"`
+
+	Total    int64     `json:"total"`
+	Parts    []Part    `json:"parts,omitempty"`    // They add up to the total.
+	Findings []Finding `json:"findings,omitempty"` // the worst first
+	Behind   []Blocker `json:"behind,omitempty"`   // the longest wait first
+
+	Light  bool `json:"light,omitempty"`  // its own work is held time
+	Member bool `json:"member,omitempty"` // its own work is that of the batches that served it
+	Final  bool `json:"final,omitempty"`  // the request has ended, and all its time is here
+}
+
+// A Part is one line of a request's account.
+type Part struct {
+	Key   string `json:"key"` // one word, such as "own" or "behind"
+	Label string `json:"label"`
+	Time  int64  `json:"time"`
+}
+
+// A Finding names one cause of lost time, or of a failure.
+type Finding struct {
+	Kind    string `json:"kind"` // a value of gpu.finding
+	Message string `json:"message"`
+	Advice  string `json:"advice"`
+	Lost    int64  `json:"lost"`
+	Failure bool   `json:"failure,omitempty"`
+	Limit   bool   `json:"limit,omitempty"` // the GPU itself was the limit, so Lost is the time of its work
+}
+
+// A Blocker is a request that another one waited behind.
+type Blocker struct {
+	Request uint64 `json:"request,omitempty"` // absent for work of no request, or of one that the window lacks
+	Name    string `json:"name"`
+	Time    int64  `json:"time"`
+}
+
 // A PhaseShare is what the batches did for a request in one phase.
 type PhaseShare struct {
 	Tokens    int64 `json:"tokens"`
@@ -305,22 +410,39 @@ type PhaseShare struct {
 type Panels struct {
 	Version uint64 `json:"version"`
 
-	// These two lists cover the whole window, and leave out the request batches themselves.
-	Recent  []Request `json:"recent,omitempty"`  // the latest first, but those whose work may be on its way last
-	Slowest []Request `json:"slowest,omitempty"` // by reach
+	Requests RequestList `json:"requests"`
 
-	Kernels    []Kernel `json:"kernels,omitempty"` // those in view, by summed time
+	Kernels    []Kernel `json:"kernels,omitempty"` // those in view, by their time in view
 	KernelTime int64    `json:"kernelTime"`        // of all in view, listed or not
 
 	Logs   []Log  `json:"logs,omitempty"` // the last ones of the window, oldest first; the search filters them
 	Losses []Loss `json:"losses,omitempty"`
+
+	// Outside has the findings that belong to no request, by process, since the start.
+	Outside []Diagnosis `json:"outside,omitempty"`
+}
+
+// A RequestList is one page of the requests that a [List] asks for. It leaves out the request batches themselves.
+type RequestList struct {
+	Rows   []Request `json:"rows,omitempty"`
+	Page   int       `json:"page"`
+	Offset int       `json:"offset"` // the number of requests on earlier pages
+	Sorted int       `json:"sorted"` // the number of requests on all pages
+
+	// Total counts the requests in the list's time that match the search, and Failed those of them that failed.
+	Total  int `json:"total"`
+	Failed int `json:"failed,omitempty"`
+
+	// OnlyLongest says that there were too many requests to measure for this order, so only the longest are listed.
+	OnlyLongest bool `json:"onlyLongest,omitempty"`
 }
 
 // A Kernel sums the records of one name.
 type Kernel struct {
 	Name    string `json:"name"`
 	Count   int64  `json:"count"`
-	Time    int64  `json:"time"`
+	Time    int64  `json:"time"` // only what lies inside the view
+	Mean    int64  `json:"mean"` // of their whole lengths
 	Longest int64  `json:"longest"`
 	Item    string `json:"id"` // the longest
 }
@@ -334,9 +456,12 @@ type Log struct {
 	Request uint64 `json:"request,omitempty"`
 }
 
-// A Loss counts what is missing since the start, such as "records dropped" for "ring_full".
+// A Loss counts something since the start that is missing, such as "records dropped" for "ring_full".
 type Loss struct {
 	What   string `json:"what"`
 	Reason string `json:"reason"`
 	Count  int64  `json:"count"`
+
+	// Shown says that the work is on the page all the same, and lacks only its request or its export.
+	Shown bool `json:"shown,omitempty"`
 }

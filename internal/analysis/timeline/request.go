@@ -2,6 +2,7 @@ package timeline
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 )
 
 // A requestKey identifies a request. It has either a span, which all processes share, or a group and one of its scopes.
+// See also [traceKey].
 type requestKey struct {
 	group uint64
 	scope uint64
@@ -37,6 +39,7 @@ type request struct {
 	id uint64
 	requestKey
 	context   activity.SpanContext
+	firstSeen int64    // in Unix time
 	members   []member // of a request batch, as far as they fit in memory
 	batchSize int      // the true number of members, or zero if the request is no batch
 
@@ -46,6 +49,10 @@ type request struct {
 	end     atomic.Int64 // on the CPU
 	workEnd atomic.Int64 // the end of its last device record
 
+	parent         atomic.Pointer[request] // see nesting.go
+	nestingChanges atomic.Uint32           // counts the changes of which requests lie within it
+	diagnoses      atomic.Pointer[[]*diagnosis]
+
 	firstWorkSegment atomic.Uint64          // the serial number of the segment with its first device record
 	changedAfter     atomic.Uint64          // the last version of the window that lacks some of its work or batches
 	measured         atomic.Pointer[totals] // the cached result of the last measurement
@@ -54,7 +61,9 @@ type request struct {
 
 	// Only feeds use the remaining fields, under the window's lock.
 	nameSource      nameSource
-	membersOutdated bool // whether it is in a feed's changedBatches
+	membersOutdated bool   // whether it is in a feed's changedBatches
+	hasChildren     bool   // whether a request is linked to it
+	firstOfGroup    uint64 // the group in which it is the first request of its trace, or zero
 }
 
 // A member is a request that a request batch works for.
@@ -74,15 +83,42 @@ func (r *request) isBatchOfScope(scope uint64) bool { return r.isBatch() && r.sc
 func (r *request) isOpen() bool { return r.openScopes.Load()+r.openBatches.Load() > 0 }
 
 func (r *request) bytes() int64 {
-	return requestBytes + textBytes(*r.name.Load()) + textBytes(*r.process.Load()) + sliceBytes(r.members)
-}
-
-func (r *request) bytesWithMembers() int64 {
-	bytes := r.bytes()
-	for _, m := range r.members {
-		bytes += m.bytes()
+	bytes := requestBytes + textBytes(*r.name.Load()) + textBytes(*r.process.Load()) + sliceBytes(r.members)
+	for _, d := range r.allDiagnoses() {
+		bytes += d.bytes()
 	}
 	return bytes
+}
+
+// bytesWithLinked adds the requests that r keeps in memory: its ancestors, and its members with theirs.
+func (r *request) bytesWithLinked() int64 {
+	bytes := r.bytes()
+	for ancestor := range r.ancestors() {
+		bytes += ancestor.bytes()
+	}
+	for _, m := range r.members {
+		bytes += m.bytesWithLinked()
+	}
+	return bytes
+}
+
+// served yields the requests that r's work counts for: r, its members, and the requests that enclose those.
+// It may yield a request twice.
+func (r *request) served() iter.Seq[*request] {
+	return func(yield func(*request) bool) {
+		for enclosing := range r.withEnclosing() {
+			if !yield(enclosing) {
+				return
+			}
+		}
+		for _, m := range r.members {
+			for enclosing := range m.withEnclosing() {
+				if !yield(enclosing) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // extendTo makes the request's CPU time include t, unless the program's span has given that time exactly.
@@ -105,7 +141,17 @@ func (r *request) noteScopeEnd(scope uint64, end int64) {
 
 // noteWork notes device work that ends at end, and that came into a segment after a version of the window.
 func (r *request) noteWork(end int64, segment, version uint64) {
+	r.extendWork(end, segment)
 	r.changedAfter.Store(version)
+	for ancestor := range r.ancestors() {
+		ancestor.changedAfter.Store(version)
+		if r.beganWithin(ancestor) {
+			ancestor.extendWork(end, segment)
+		}
+	}
+}
+
+func (r *request) extendWork(end int64, segment uint64) {
 	if end > r.workEnd.Load() {
 		r.workEnd.Store(end)
 	}
@@ -147,29 +193,47 @@ func (w *Window) request(g *group, key requestKey, span activity.SpanContext, st
 		return found, false
 	}
 	span.State = ""
-	r = &request{id: w.newID(), requestKey: key, context: span}
+	r = &request{id: w.newID(), requestKey: key, context: span, firstSeen: start}
 	r.name.Store(&defaultName)
 	r.process.Store(new(g.name))
 	r.start.Store(start)
 	r.end.Store(start)
+	if key.scope == 0 {
+		w.joinTrace(g, r)
+	}
 	return r, true
 }
 
-// internRequest returns the index of a request in the head. If the head lacks the request, it adds the request and
-// its members, and is charged for them.
+// internRequest returns the index of a request in the head. If the head lacks the request, it adds the request with
+// its ancestors and its members, and is charged for them.
 func (w *Window) internRequest(r *request) uint32 {
-	head := w.head
-	if index, ok := head.requestIndex[r.requestKey]; ok && head.requests[index] == r {
+	index, isNew := w.internAlone(r)
+	if !isNew {
 		return index
 	}
-	index := uint32(len(head.requests))
-	head.requests = append(head.requests, r)
-	head.requestIndex[r.requestKey] = index
-	w.chargeHead(r.bytes())
+	for ancestor := range r.ancestors() {
+		w.internAlone(ancestor)
+	}
 	for _, m := range r.members {
 		w.internRequest(m.request)
 	}
 	return index
+}
+
+// internAlone is internRequest without the requests that r refers to.
+func (w *Window) internAlone(r *request) (index uint32, isNew bool) {
+	head := w.head
+	if known, ok := head.requestIndex[r.requestKey]; ok && head.requests[known] == r {
+		return known, false
+	}
+	index = uint32(len(head.requests))
+	head.requests = append(head.requests, r)
+	head.requestIndex[r.requestKey] = index
+	if r.firstOfGroup != 0 {
+		head.requestIndex[traceKey(r.firstOfGroup, r.trace)] = index
+	}
+	w.chargeHead(r.bytes())
+	return index, true
 }
 
 // internOwner returns the index in the head of the request behind a record or a log line, or zero if there is none.
@@ -209,6 +273,9 @@ func (w *Window) beginRequest(g *group, s *bridge.Scope, shownName string, start
 	}
 	w.nameRequest(g, r, name, namedByScope)
 	r.extendTo(start)
+	if r.hasChildren {
+		w.noteNewTimes(r)
+	}
 	return index
 }
 
@@ -221,7 +288,8 @@ func (w *Window) addMembers(g *group, batch *request, s *bridge.Scope, start int
 		m.request, _ = w.request(g, spanKey(span), span, start)
 		w.internRequest(m.request)
 		m.extendTo(start)
-		m.changedAfter.Store(w.version)
+		w.noteNewTimes(m.request)
+		m.noteWork(0, 0, w.version)
 		batch.members = append(batch.members, m)
 	}
 
@@ -253,7 +321,7 @@ func validWeight(m activity.Member) float64 {
 	return 0
 }
 
-// addHostSpan gives a request the name and the exact times of the program's span.
+// addHostSpan gives a request the name, the exact times and the parent of the program's span.
 func (w *Window) addHostSpan(g *group, span *activity.HostSpan) {
 	if !span.Span.Valid() || span.Start <= 0 || span.End < span.Start {
 		return
@@ -264,4 +332,6 @@ func (w *Window) addHostSpan(g *group, span *activity.HostSpan) {
 	w.nameRequest(g, r, cmp.Or(span.Name, *r.name.Load()), namedBySpan)
 	r.start.Store(during.start)
 	r.end.Store(during.end)
+	w.setParent(r, span.Parent)
+	w.noteNewTimes(r)
 }

@@ -81,7 +81,7 @@ func TestARunIsFoundByItsKernelsAndListsThem(t *testing.T) {
 func TestHeldTimeIsNeitherBusyTimeNorAKernelsTime(t *testing.T) {
 	w := lightWindow(t)
 	panels := w.panels(View{})
-	request := panels.Recent[0]
+	request := panels.Requests.Rows[0]
 	assert.EqualValues(t, 300, request.Held, "the streams overlap")
 	assert.EqualValues(t, 43, request.Launches)
 	assert.EqualValues(t, 30, request.Busy)
@@ -101,7 +101,7 @@ func TestAMemberOfABatchGetsItsShareOfHeldTime(t *testing.T) {
 	p.run(1, 7, 50, 100, 500, kernels("gemm", 3))
 	p.send(1000)
 	var shares []int64
-	for _, request := range w.panels(View{}).Recent {
+	for _, request := range w.panels(View{}).Requests.Rows {
 		shares = append(shares, request.HeldShare)
 		assert.EqualValues(t, 1, request.Batches)
 		assert.Zero(t, request.Share)
@@ -117,7 +117,7 @@ func TestAMemberShowsItsTokensAndTimeByPhase(t *testing.T) {
 	p.run(1, 7, 50, 100, 500, kernels("gemm", 3))
 	p.scope(batchScope(2, "step", activity.Member{Span: span(1), Phase: activity.PhaseDecode, Tokens: 1}), 910, 920)
 	p.send(1000)
-	request := w.panels(View{}).Recent[0]
+	request := w.panels(View{}).Requests.Rows[0]
 	assert.Equal(t, PhaseShare{Tokens: 8, HeldShare: 400}, request.Prefill)
 	assert.Equal(t, PhaseShare{Tokens: 1}, request.Decode)
 }

@@ -20,6 +20,8 @@ type track struct {
 	summable bool // whether its values add up, and so are shown as rates
 	main     bool // whether it is shown without the user asking for all tracks
 	role     activity.Role
+
+	isRoleTotal bool // whether it has the sum of its role's counters; see roles.go
 }
 
 // rolePrefixes go before the name of a counter with a role, because a vendor's name for a counter says little.
@@ -74,6 +76,7 @@ func (f *feed) Sample(s bridge.Sample) {
 	f.change(func(w *Window) {
 		if f.group.hardware {
 			w.addDeviceSample(f.group, s)
+			f.addToRole(s)
 		} else {
 			w.addKernelSample(f.group, s)
 		}

@@ -175,7 +175,7 @@ func (w *Window) keepOpen(s openScope) {
 	s.operation = strings.Clone(s.operation)
 	s.bytes = openScopeBytes + textBytes(s.name) + textBytes(s.operation) + textBytes(s.attributes)
 	if s.request != nil {
-		s.bytes += s.request.bytesWithMembers()
+		s.bytes += s.request.bytesWithLinked()
 	}
 
 	g := s.row.lane.group

@@ -186,6 +186,19 @@ func processesFirst(a, b *groupView) int {
 	}
 }
 
+// requests yields the requests of each segment, the newest segment first. A request may be in several segments.
+func (s *Snapshot) requests() iter.Seq[*request] {
+	return func(yield func(*request) bool) {
+		for _, segment := range slices.Backward(s.segments) {
+			for _, r := range segment.requests[1:] {
+				if !yield(r) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // chunksOf yields the chunks of the groups' lanes of one kind, each with its lane.
 func chunksOf(kind laneKind, groups ...*groupView) iter.Seq2[*laneView, chunkRef] {
 	return func(yield func(*laneView, chunkRef) bool) {

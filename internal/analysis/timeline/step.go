@@ -77,7 +77,7 @@ func (s *stepSearch) itemDistance(it *item) int64 {
 // candidates returns the chunks that may have the item, the nearest first.
 func (s *stepSearch) candidates(groups []*groupView) []chunkRef {
 	var chunks []chunkRef
-	for _, kind := range selectableKinds {
+	for _, kind := range s.kinds() {
 		for l, c := range chunksOf(kind, groups...) {
 			inLane := s.Lane == 0 || l.id == s.Lane
 			inRow := s.Depth == nil || kind.isStream() || c.row.depth == *s.Depth

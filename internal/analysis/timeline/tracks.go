@@ -1,6 +1,9 @@
 package timeline
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // edgeSamples are the nearest counter samples on each side of the view, which let a track's line reach the edges.
 type edgeSamples struct{ before, after cell }
@@ -48,6 +51,9 @@ func (b *frameBuilder) addTrack(to *Group, l *laneView) {
 
 func (b *frameBuilder) finishTrack(l *laneView, row []cell) Track {
 	track := Track{ID: l.id, Name: l.title(&l.groupView.description), Unit: l.unit}
+	if l.isPartOfRole() {
+		track.Name = fmt.Sprintf("GPU %d %s", l.device, l.label)
+	}
 	if l.summable {
 		track.Unit += "/s"
 	}

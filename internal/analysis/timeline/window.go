@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
@@ -19,6 +20,8 @@ const (
 const (
 	maxLosses     = 128     // the number of losses that are listed with their own reasons
 	maxReason     = 64      // the length of a loss's reason in bytes
+	maxWarnings   = 4       // the number of warnings that the page shows
+	maxWarning    = 512     // the length of a warning in bytes
 	otherReason   = "other" // the reason of all further losses
 	firstSegment  = 1       // the serial number of a window's first segment
 	captureOn     = "on"    // a value of Status.Capture
@@ -59,6 +62,8 @@ type Window struct {
 	fault   string // why the window takes no more data, or empty
 
 	bypassed bool // Some process has bypassed light mode's front library.
+	reading  bool // The files are still being read.
+	warnings []string
 }
 
 // New returns an empty window. It fails if the memory is too little.
@@ -79,6 +84,28 @@ func New(config Config) (*Window, error) {
 
 // Live reports whether the window ends at the present.
 func (w *Window) Live() bool { return w.config.Live }
+
+// SetReading says whether files are being read into the window. A page does not restore its address until they are in.
+func (w *Window) SetReading(reading bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.reading = reading
+}
+
+// Warn tells the page of something that is wrong with the input, such as a file that is cut off.
+func (w *Window) Warn(warning error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.warnings) < maxWarnings {
+		w.warnings = append(w.warnings, shortLine(warning.Error()))
+	} else if len(w.warnings) == maxWarnings {
+		w.warnings = append(w.warnings, "The terminal has further warnings.")
+	}
+}
+
+func shortLine(text string) string {
+	return strings.ReplaceAll(clip.Text(text, maxWarning), "\n", "; ")
+}
 
 func (w *Window) newID() uint64 {
 	w.lastID++
@@ -131,7 +158,12 @@ func (w *Window) countLoss(what, reason string, count int64) {
 	case i >= 0:
 		w.losses[i].Count += count
 	case len(w.losses) < maxLosses || reason == otherReason:
-		w.losses = append(w.losses, Loss{What: what, Reason: clip.Text(reason, maxReason), Count: count})
+		w.losses = append(w.losses, Loss{
+			What:   what,
+			Reason: clip.Text(reason, maxReason),
+			Count:  count,
+			Shown:  what == lossOfRequest || what == lossOfExport,
+		})
 	default:
 		w.countLoss(what, otherReason, count)
 	}
@@ -157,6 +189,8 @@ func (w *Window) statusLocked() Status {
 		Level:      w.captureLevel(),
 		Fault:      w.fault,
 		Bypassed:   w.bypassed,
+		Reading:    w.reading,
+		Warnings:   strings.Join(w.warnings, "\n"),
 	}
 	for _, s := range w.sealed {
 		status.Activities += s.records

@@ -40,6 +40,18 @@ var loads = map[string]load{
 		members := []activity.Member{{Span: span(int(2 * i))}, {Span: span(int(2*i + 1))}}
 		p.scope(batchScope(uint64(i), "", members...), i, i+1)
 	},
+	"nested requests": func(_ *Window, p *process, i int64) {
+		inTrace := span(int(i / 50))
+		inTrace.SpanID[1] = byte(i)
+		p.scope(activity.Scope{ID: uint64(i), Span: inTrace}, i, i+1)
+	},
+	"diagnosed requests": func(_ *Window, p *process, i int64) {
+		at := 1e7 * i
+		p.scope(activity.Scope{ID: uint64(i), Span: span(int(i))}, at, at+9e6)
+		p.kernel("k", uint64(i), 1, at, at+8e6, at+14e6)
+		p.kernel("outside", 0, 2, at, at, at+1e6)
+		p.send(at + 15e6)
+	},
 	"logs": func(_ *Window, p *process, i int64) {
 		p.Logs = append(p.Logs, activity.Log{Time: t0 + i, Text: longText})
 	},

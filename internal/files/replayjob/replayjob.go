@@ -28,6 +28,8 @@ type Job struct {
 	Terminal terminal.Streams
 	// Observers make a further observer for each bridge, such as the viewer's.
 	Observers []func() bridge.Observer
+	// Warn, if set, gets the warnings about the input in place of the terminal.
+	Warn func(error)
 	// NoExport exports nothing, whatever the variables say.
 	NoExport bool
 }
@@ -39,6 +41,9 @@ func (j Job) Run(ctx context.Context) error {
 		Observers: j.Observers,
 		Warn:      j.Terminal.Warn,
 		Progress:  j.Terminal.Tell,
+	}
+	if j.Warn != nil {
+		options.Warn = j.Warn
 	}
 	input, err := replay.Open(ctx, j.Paths, j.Terminal.In, options)
 	if err != nil {

@@ -5,7 +5,7 @@ import { clamp } from "./math.js";
 import { addNarrowBlock, paintNarrowBlocks, prepareNarrowBlocks } from "./narrow.js";
 import { depthBand, depthHeight, lanePadding } from "./rows.js";
 import { state } from "./state.js";
-import { hueOf, palette, stripes } from "./theme.js";
+import { hueOf, matchHue, palette, stripes } from "./theme.js";
 import { view, xOf } from "./viewport.js";
 
 /** @import {Block, Frame} from "./protocol.js" */
@@ -52,6 +52,14 @@ export function extent(start, end) {
   return { left, width: Math.max(1, snap(Math.min(view.width + overhang, end)) - left) };
 }
 
+/**
+ * A block has the colour of its request. Work of no request is grey, unless it must stand out as a match.
+ * @param {Block} block
+ */
+function colourOf(block) {
+  return block.m && !block.r && state.search ? matchHue : hueOf(block.r);
+}
+
 /** @type {(context: CanvasRenderingContext2D, text: string, left: number, y: number, room: number) => void} */
 function paintLabel(context, text, left, y, room) {
   const width = context.measureText(text).width;
@@ -73,7 +81,7 @@ function paintName(context, name, { left, top, width, height }, colour) {
 function paintBlock(context, block, name, box, alpha) {
   const { left, top, width, height } = box;
   context.globalAlpha = alpha;
-  context.fillStyle = hueOf(block.r).css;
+  context.fillStyle = colourOf(block).css;
   if (block.n > 1) {
     // Stripes keep merged work from passing for one long item.
     context.fillRect(left, top, width, height);
@@ -95,14 +103,14 @@ function paintBlock(context, block, name, box, alpha) {
 function paintHeldBlock(context, block, name, box, alpha) {
   const { left, top, width, height } = box;
   context.globalAlpha = alpha * heldOpacity;
-  context.fillStyle = hueOf(block.r).css;
+  context.fillStyle = colourOf(block).css;
   context.fillRect(left, top, width - 1, height);
   context.globalAlpha = alpha;
   if (block.n > 1) {
     context.fillStyle = stripes(context);
     context.fillRect(left, top, width - 1, height);
   }
-  context.strokeStyle = hueOf(block.r).css;
+  context.strokeStyle = colourOf(block).css;
   context.lineWidth = 1;
   context.strokeRect(left + 0.5, top + 0.5, width - 2, height - 1);
   context.globalAlpha = 1;
@@ -123,6 +131,7 @@ export function busyShare(block) {
  */
 function opacityOf(block, frame) {
   const opacity = block.n > 1 ? idleOpacity + (1 - idleOpacity) * busyShare(block) : 1;
+  if (block.m && state.search) return 1;
   if (!frame.filtered || block.m) return opacity;
   return opacity * (state.search ? 0.16 : 0.3);
 }
@@ -147,7 +156,7 @@ export function paintLane(context, row, frame) {
     const alpha = opacityOf(block, frame);
     if (end - start < narrowestRectangle) {
       const gap = block.n === 1 && end - start >= narrowestWithGap ? 1 : 0;
-      addNarrowBlock(start, end - gap, hueOf(block.r).rgb, alpha * narrowOpacity);
+      addNarrowBlock(start, end - gap, colourOf(block).rgb, alpha * narrowOpacity);
     } else {
       const { left, width } = extent(start, end);
       paintWide(context, block, frame.names[block.t ?? 0], { left, top, width, height }, alpha);

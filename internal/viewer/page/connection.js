@@ -87,3 +87,22 @@ export function ask(question) {
     open.send(JSON.stringify({ seq, ...question }));
   });
 }
+
+/**
+ * Wraps a task that asks questions. Calls that come while it runs are served by one more run after it.
+ * @param {() => Promise<void>} task
+ */
+export function oneAtATime(task) {
+  let isDue = false;
+  let isRunning = false;
+  return async () => {
+    isDue = true;
+    if (isRunning) return;
+    isRunning = true;
+    while (isDue) {
+      isDue = false;
+      await task();
+    }
+    isRunning = false;
+  };
+}

@@ -1,28 +1,18 @@
 // The panel that describes the selected item, its launch and its request.
 
-import { button, byId, clipped, el, fill } from "./dom.js";
-import { count, duration, exactDuration, plural, timeOfDay } from "./format.js";
-import { reveal, selectBy, selectRequest, zoomToLaunch, zoomToRequest, zoomToSelection } from "./selection.js";
+import { diagnosisColumns, findingCard, findingChip } from "./diagnosis.js";
+import { button, byId, clipped, el, refill } from "./dom.js";
+import { count, duration, exactDuration, plural, zonedTime } from "./format.js";
+import { facts, remark, section } from "./sections.js";
+import {
+  chooseRequestOfItem, reveal, selectBy, selectRequest, zoomToLaunch, zoomToRequest, zoomToSelection,
+} from "./selection.js";
 import { on, state } from "./state.js";
 import { openTab } from "./tabs.js";
 import { swatch } from "./theme.js";
 
-/** @import {Child} from "./dom.js" */
 /** @import {Details, Field, Launch, PhaseShare, Request} from "./protocol.js" */
-/** @typedef {[key: string, value: Child]} Fact A fact with no value is not shown. */
-
-/** @type {(className: string, list: Fact[]) => HTMLElement} */
-function facts(className, list) {
-  const shown = list.filter(([, value]) => value);
-  return el("dl", className, ...shown.map(([key, value]) => el("div", "", el("dt", "", key), el("dd", "", value))));
-}
-
-/** @type {(id: string, title: string, action: Child, ...body: Child[]) => HTMLElement} */
-function section(id, title, action, ...body) {
-  const element = el("section", "", el("h3", "", title, action), ...body);
-  element.id = id;
-  return element;
-}
+/** @import {Fact} from "./sections.js" */
 
 /** @param {Field} field */
 function valueOf({ value, unit }) {
@@ -57,7 +47,7 @@ function launchSection(launch) {
   const toScope = () => selectBy(() => ({ details: launch.scope }), reveal);
   const inside = launch.scope ? button("link", toScope, launch.scopeName || "a scope") : launch.scopeName;
   const list = facts("", [
-    ["Called", timeOfDay(BigInt(launch.time), 9)],
+    ["Called", zonedTime(BigInt(launch.time), 9)],
     ["Waited", exactDuration(launch.wait)],
     ["Thread", launch.thread],
     ["Inside", inside],
@@ -69,7 +59,7 @@ function launchSection(launch) {
 function timingSection(item) {
   const list = facts("", [
     [item.launches ? "Held" : "Duration", exactDuration(item.length) + (item.open ? " so far" : "")],
-    ["Start", timeOfDay(BigInt(item.start), 9)],
+    ["Start", zonedTime(BigInt(item.start), 9)],
     ["On", item.laneName],
   ]);
   return section("item", "Timing", button("link", zoomToSelection, "Zoom"), list);
@@ -92,11 +82,6 @@ function attributesSection(item) {
   const list = facts("code", [...fieldFacts(item.attributes), ["full name", item.fullName]]);
   const isEmpty = !item.attributes && !item.fullName;
   return section("attributes", "Attributes", undefined, list, isEmpty && remark("None."));
-}
-
-/** @type {(...children: Child[]) => HTMLElement} */
-function remark(...children) {
-  return el("p", "muted", ...children);
 }
 
 /**
@@ -140,6 +125,7 @@ function requestSection(request) {
   const ofBatches = `of ${plural(batches, "batch", "batches")}`;
   const list = facts("", [
     ["Name", request.name],
+    ["Start", state.requestChosen && zonedTime(BigInt(request.start), 3)],
     ["Host time", duration(request.host) + (request.open ? " so far" : "")],
     ["GPU busy", hasRecords && `${duration(request.busy)} in ${plural(request.activities, "activity", "activities")}`],
     ["GPU held", launches > 0 && `${duration(held)} by ${plural(launches, "launch", "launches")}`],
@@ -149,17 +135,35 @@ function requestSection(request) {
     ["Prefill", request.prefill && describePhase(request.prefill)],
     ["Decode", request.decode && describePhase(request.decode)],
     ["Trace", request.traceId && el("code", "", request.traceId)],
-    ["Process", !state.item && request.process],
+    ["Process", state.requestChosen && request.process],
     [`${count(size)} served`, members && el("div", "members", ...members.map(memberButton))],
   ]);
   const title = size ? "Batch" : "Request";
   const caveat = request.partial && remark("Some of its work is no longer in the viewer.");
-  return section("request", title, button("link", zoomToRequest, "Zoom"), list, caveat, traceLink(request));
+  const nested = Boolean(request.nested) &&
+    remark(`This includes the work of ${plural(request.nested ?? 0, "span")} of its trace that began within it.`);
+  return section("request", title, button("link", zoomToRequest, "Zoom"),
+    ...(state.requestChosen ? [] : diagnosisInBrief(request)), list, nested, caveat, traceLink(request));
+}
+
+/**
+ * Returns the worst finding of the selected item's request, and the way to the rest.
+ * @param {Request} request
+ */
+function diagnosisInBrief(request) {
+  const worst = worstFinding(request);
+  return [worst && findingCard(worst, false), button("link explain", chooseRequestOfItem, "Where its time went ›")];
+}
+
+/** @param {Request | undefined} request */
+function worstFinding(request) {
+  return request?.diagnoses?.flatMap(({ findings = [] }) => findings)[0];
 }
 
 /** Returns the columns of the panel, from left to right. */
 function columns() {
   const { item, request } = state;
+  if (request && state.requestChosen) return [...diagnosisColumns(request), requestSection(request)];
   const list = [];
   if (item) {
     list.push(el("div", "", timingSection(item), item.launch && launchSection(item.launch)));
@@ -175,19 +179,32 @@ function columns() {
   return list;
 }
 
+/** Returns what the dock's heading says of the selection. */
+function heading() {
+  const { item, request, requestChosen } = state;
+  const selected = requestChosen ? request : item;
+  if (!selected) return [];
+  const worst = worstFinding(request);
+  return [
+    swatch(request?.id),
+    clipped("", selected.name),
+    el("span", "chip", requestChosen ? "request" : item?.kind),
+    worst?.failure && findingChip(worst.kind, true),
+  ];
+}
+
 function update() {
-  const { item, request } = state;
-  const selected = item ?? request;
-  byId("hint").hidden = Boolean(selected);
-  fill(byId("details"), ...columns());
-  if (!selected) {
-    fill(byId("chosen"));
-    return;
-  }
-  fill(byId("chosen"), swatch(request?.id), clipped("", selected.name), el("span", "chip", item?.kind ?? "request"));
-  openTab("tab-selection");
+  const { item, request, requestChosen } = state;
+  const selection = [item, request, requestChosen];
+  byId("hint").hidden = Boolean(item ?? request);
+  byId("details").hidden = !item && !request;
+  refill(byId("columns"), selection, columns);
+  refill(byId("chosen"), selection, heading);
 }
 
 export function startDetails() {
-  on(["selection"], update);
+  on(["selection", "request"], update);
+  on(["selection"], () => {
+    if (state.item || state.request) openTab("tab-selection");
+  });
 }

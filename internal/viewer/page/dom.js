@@ -37,6 +37,16 @@ export function button(className, action, ...children) {
 }
 
 /**
+ * A bar that takes a share of its parent's width, and at least a pixel of it.
+ * @type {(className: string, share: number) => HTMLElement}
+ */
+export function bar(className, share) {
+  const element = el("i", className);
+  element.style.width = share > 0 ? `max(1px, ${share * 100}%)` : "0";
+  return element;
+}
+
+/**
  * One line that is cut to fit, and is whole in its tooltip.
  * @type {(className: string, text: string) => HTMLElement}
  */

@@ -88,3 +88,23 @@ export function timeOfDay(time, digits) {
   const fraction = String(time % 1_000_000_000n).padStart(9, "0").slice(0, digits);
   return digits ? `${whole}.${fraction.replace(/(\d{3})(?=\d)/g, "$1\u202f")}` : whole;
 }
+
+/**
+ * The browser's time zone at a time, such as "UTC" or "UTC+5:30".
+ * @param {bigint} time
+ */
+export function zone(time) {
+  const minutes = -new Date(Number(time / 1_000_000n)).getTimezoneOffset();
+  if (minutes === 0) return "UTC";
+  const hours = Math.floor(Math.abs(minutes) / 60);
+  const rest = Math.abs(minutes) % 60;
+  return `UTC${minutes < 0 ? "−" : "+"}${hours}${rest ? `:${String(rest).padStart(2, "0")}` : ""}`;
+}
+
+/**
+ * The local time of day, with its zone.
+ * @type {(time: bigint, digits: number) => string}
+ */
+export function zonedTime(time, digits) {
+  return `${timeOfDay(time, digits)} ${zone(time)}`;
+}

@@ -3,7 +3,9 @@
 import { byId, el, fill } from "./dom.js";
 import { focusConsole } from "./log.js";
 import { findNext, setSearch } from "./search.js";
-import { clearSelection, stepAcross, stepAlong, zoomToLaunch, zoomToRequest, zoomToSelection } from "./selection.js";
+import {
+  clearSelection, stepAcross, stepAlong, stepThroughWork, zoomToLaunch, zoomToRequest, zoomToSelection,
+} from "./selection.js";
 import { state } from "./state.js";
 import { toggleTheme } from "./theme.js";
 import { pan, showAll, toggleFollow, view, zoomIn, zoomOut } from "./viewport.js";
@@ -18,7 +20,8 @@ function nudge(direction) {
 
 /** @param {number} direction */
 function moveSideways(direction) {
-  if (state.item) stepAlong(direction);
+  if (state.requestChosen) stepThroughWork(direction);
+  else if (state.item) stepAlong(direction);
   else nudge(direction);
 }
 
@@ -43,7 +46,7 @@ const bindings = [
   ["0", "Show all that is held", { 0: showAll }],
   ["Space", "Pause, or follow the present", { " ": toggleFollow }],
   ["↑ ↓", "Select in the row above or below", { ArrowUp: () => stepAcross(-1), ArrowDown: () => stepAcross(1) }],
-  ["← →", "Select the previous or next; pan if none is", {
+  ["← →", "Step along the row, or through a request's work; pan if nothing is selected", {
     ArrowLeft: () => moveSideways(-1),
     ArrowRight: () => moveSideways(1),
   }],

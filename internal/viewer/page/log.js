@@ -2,7 +2,7 @@
 
 import { ask } from "./connection.js";
 import { button, byId, clipped, el, refill, setText } from "./dom.js";
-import { count, timeOfDay } from "./format.js";
+import { count, zonedTime } from "./format.js";
 import { clamp } from "./math.js";
 import { selectRequest } from "./selection.js";
 import { heldTime, on, state } from "./state.js";
@@ -45,7 +45,7 @@ function goTo({ time, request }) {
 /** @param {Line} line */
 function row(line) {
   const { role } = line;
-  const time = timeOfDay(BigInt(line.time), 3);
+  const time = zonedTime(BigInt(line.time), 3);
   const text = el("span", "text", line.text);
   if (role) {
     const prompt = el("span", "muted", role === "sent" ? "console ›" : "");

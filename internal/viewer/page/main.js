@@ -1,12 +1,15 @@
 // Starts the parts of the page. Each listens to the state, in this order.
 
+import { startAddress } from "./address.js";
 import { connect } from "./connection.js";
 import { startDetails } from "./details.js";
+import { startDiagnosis } from "./diagnosis.js";
 import { startKeys } from "./keys.js";
 import { startLists } from "./lists.js";
 import { startLog } from "./log.js";
 import { startNotices } from "./notices.js";
 import { startPointer } from "./pointer.js";
+import { startRequestList } from "./requestlist.js";
 import { startRows } from "./rows.js";
 import { startScene } from "./scene.js";
 import { startSearch } from "./search.js";
@@ -14,11 +17,14 @@ import { startSelection } from "./selection.js";
 import { startTabs } from "./tabs.js";
 import { startTheme } from "./theme.js";
 import { startToolbar } from "./toolbar.js";
+import { startTracks } from "./tracks.js";
 import { startUpdates } from "./updates.js";
+import { startWorkList } from "./worklist.js";
 
 startTheme();
 startUpdates();
 startRows();
+startTracks();
 startScene();
 startSelection();
 startPointer();
@@ -28,6 +34,10 @@ startToolbar();
 startNotices();
 startTabs();
 startDetails();
+startDiagnosis();
+startWorkList();
 startLists();
+startRequestList();
 startLog();
+startAddress();
 connect();

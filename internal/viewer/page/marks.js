@@ -81,7 +81,10 @@ function paintLabel(context, text, x, y) {
 function labelY(scopeY, itemY) {
   if (!scopeY) return itemY;
   const hasRoomAbove = scopeY - itemY > 44;
-  return hasRoomAbove ? scopeY - 11 : scopeY + 28;
+  if (hasRoomAbove) return scopeY - 11;
+  const below = scopeY + 28;
+  const isUnderHeading = rows.some(({ top, height, lane }) => !lane && below >= top && below < top + height);
+  return isUnderHeading ? scopeY + labelHeight / 2 : below;
 }
 
 /** @type {(context: CanvasRenderingContext2D, launch: Launch, itemX: number, itemY: number) => void} */

@@ -32,11 +32,12 @@ export function toast(text) {
 function whyEmpty() {
   const { connection, hello, status, frame } = state;
   if (!hello) return connection === "lost" ? undefined : ["Connecting…", ""];
+  if (status?.reading) return ["Reading the files…", plural(status.activities, "activity", "activities")];
   if (!status || !frame) return undefined;
   if (frame.groups?.some((group) => group.lanes || state.collapsed.has(group.id))) return undefined;
   if (status.bypassed) return ["Light mode was bypassed", "It is unknown how much the GPU worked."];
   if (!hello.live) {
-    return ["No GPU work to show", "This file has no kernels, copies or scopes, or they are still being read."];
+    return ["No GPU work to show", "This file has no kernels, copies or scopes."];
   }
   if (status.capture === "off") {
     const advice = hello.capture
@@ -71,7 +72,9 @@ function updateEmptyNotice() {
 
 function bannerText() {
   const { connection, status } = state;
-  if (connection !== "lost") return status?.fault ?? (status?.bypassed ? bypassText : "");
+  if (connection !== "lost") {
+    return [status?.fault, status?.bypassed && bypassText, status?.warnings].filter(Boolean).join("\n");
+  }
   const stale = state.frame ? "This is the last picture. " : "";
   return `Disconnected. ${stale}The page reconnects by itself once otelgpu is back at this address.`;
 }

@@ -3,7 +3,7 @@
 import { byId, setText } from "./dom.js";
 import { duration } from "./format.js";
 import { clamp } from "./math.js";
-import { clearSelection, selectBy, zoomToSelection } from "./selection.js";
+import { clearSelection, selectBy } from "./selection.js";
 import { heldTime, on } from "./state.js";
 import { hideTooltip, showTooltip, targetUnder } from "./tooltip.js";
 import { pan, show, timeAt, view, zoom } from "./viewport.js";
@@ -115,6 +115,15 @@ function pressed(press) {
   });
 }
 
+/**
+ * Zooms to the item under the pointer. Over a slow link, the selection is still the one from before the clicks.
+ * @param {MouseEvent} event
+ */
+function doubleClicked(event) {
+  const { frame, block } = targetUnder(event);
+  if (frame && block?.id) show(BigInt(frame.from) + BigInt(block.s), block.l, 0.5);
+}
+
 /** @param {WheelEvent} event */
 function wheeled(event) {
   event.preventDefault();
@@ -152,9 +161,7 @@ export function startPointer() {
     resting = undefined;
     hideTooltip();
   });
-  plot.addEventListener("dblclick", (event) => {
-    if (targetUnder(event).block?.id) zoomToSelection();
-  });
+  plot.addEventListener("dblclick", doubleClicked);
   byId("ruler").addEventListener("pointerdown", dragRange);
   byId("overview").addEventListener("pointerdown", dragOverview);
   for (const element of [plot, byId("ruler")]) element.addEventListener("wheel", wheeled, { passive: false });

@@ -16,6 +16,7 @@
  * @property {boolean} [capture]
  * @property {boolean} [profile]
  * @property {string} [console]
+ * @property {MatchQuery} [matches]
  */
 
 /**
@@ -28,6 +29,7 @@
  * @property {Panels} [panels]
  * @property {Details} [details]
  * @property {Request} [request]
+ * @property {Matches} [matches]
  * @property {string} [reply]
  * @property {string} [error]
  */
@@ -60,6 +62,8 @@
  * @property {string} [fault]
  * @property {string} [level]
  * @property {boolean} [bypassed]
+ * @property {boolean} [reading]
+ * @property {string} [warnings]
  */
 
 /**
@@ -73,6 +77,37 @@
  * @property {number} [request]
  * @property {number[]} [collapsed]
  * @property {boolean} [allTracks]
+ * @property {List} [list]
+ */
+
+/**
+ * Which requests the panels list, and in what order.
+ * @typedef {object} List
+ * @property {string} [sort]
+ * @property {boolean} [ascending]
+ * @property {number} [page]
+ * @property {boolean} [onlyFailed]
+ * @property {Time} [from]
+ * @property {Time} [to]
+ * @property {boolean} [all]
+ */
+
+/**
+ * A question for the matches around an item.
+ * @typedef {object} MatchQuery
+ * @property {string} [item]
+ * @property {string} [search]
+ * @property {number} [request]
+ * @property {boolean} [onlyWork]
+ */
+
+/**
+ * Some of the items that match a filter.
+ * @typedef {object} Matches
+ * @property {number} total
+ * @property {number} [position]
+ * @property {number} offset
+ * @property {Match[]} [rows]
  */
 
 /**
@@ -85,6 +120,7 @@
  * @property {number} [depth]
  * @property {string} [search]
  * @property {number} [request]
+ * @property {boolean} [onlyWork]
  */
 
 /**
@@ -200,6 +236,11 @@
  * @property {number} id
  * @property {string} name
  * @property {string} process
+ * @property {string} key
+ * @property {string} [finding]
+ * @property {boolean} [failed]
+ * @property {number} [nested]
+ * @property {Diagnosis[]} [diagnoses]
  * @property {string} [traceId]
  * @property {string} [spanId]
  * @property {boolean} [sampled]
@@ -224,6 +265,32 @@
  */
 
 /**
+ * Where the time of a request went in one process, and why.
+ * @typedef {object} Diagnosis
+ * @property {number} [request]
+ * @property {string} [name]
+ * @property {string} process
+ * @property {number} total
+ * @property {Part[]} [parts]
+ * @property {Finding[]} [findings]
+ * @property {Blocker[]} [behind]
+ * @property {boolean} [light]
+ * @property {boolean} [member]
+ * @property {boolean} [final]
+ */
+
+/**
+ * One cause of lost time, or of a failure.
+ * @typedef {object} Finding
+ * @property {string} kind
+ * @property {string} message
+ * @property {string} advice
+ * @property {number} lost
+ * @property {boolean} [failure]
+ * @property {boolean} [limit]
+ */
+
+/**
  * What the batches did for a request in one phase.
  * @typedef {object} PhaseShare
  * @property {number} tokens
@@ -235,17 +302,32 @@
  * The lists beside the timeline.
  * @typedef {object} Panels
  * @property {number} version
- * @property {Request[]} [recent]
- * @property {Request[]} [slowest]
+ * @property {RequestList} requests
  * @property {Kernel[]} [kernels]
  * @property {number} kernelTime
  * @property {Log[]} [logs]
  * @property {Loss[]} [losses]
+ * @property {Diagnosis[]} [outside]
+ */
+
+/**
+ * One page of the list of requests.
+ * @typedef {object} RequestList
+ * @property {Request[]} [rows]
+ * @property {number} page
+ * @property {number} offset
+ * @property {number} sorted
+ * @property {number} total
+ * @property {number} [failed]
+ * @property {boolean} [onlyLongest]
  */
 
 /** @typedef {{key: string, value: string, unit?: string}} Field */
-/** @typedef {{name: string, count: number, time: number, longest: number, id: string}} Kernel */
+/** @typedef {{name: string, count: number, time: number, mean: number, longest: number, id: string}} Kernel */
 /** @typedef {{time: Time, process: string, thread?: string, text: string, request?: number}} Log */
-/** @typedef {{what: string, reason: string, count: number}} Loss */
+/** @typedef {{what: string, reason: string, count: number, shown?: boolean}} Loss */
+/** @typedef {{id: string, name: string, start: Time, length: number}} Match */
+/** @typedef {{key: string, label: string, time: number}} Part */
+/** @typedef {{request?: number, name: string, time: number}} Blocker */
 
 export {};

@@ -82,10 +82,22 @@ function deviceLabel(className, fullName) {
   return el("div", className, device && el("span", "tag device", device), clipped("", name));
 }
 
+/**
+ * Returns the label of a track, with a place for its reading, which tracks.js fills.
+ * @param {Track} track
+ */
+function trackLabel(track) {
+  const element = deviceLabel("track", track.name);
+  const reading = el("span", "reading");
+  reading.id = `reading-${track.id}`;
+  element.append(reading);
+  return element;
+}
+
 /** @param {Row} row */
 function label({ group, lane, track, height }) {
   let element;
-  if (track) element = deviceLabel("track", track.name);
+  if (track) element = trackLabel(track);
   else if (lane?.device) element = deviceLabel("lane", lane.name);
   else if (lane) element = el("div", "lane", el("span", "tag", "CPU"), clipped("", lane.name));
   else element = heading(group);
@@ -99,7 +111,7 @@ function label({ group, lane, track, height }) {
  */
 function labelData({ group, lane, track, height }) {
   const named = lane ?? track;
-  if (named) return [height, named.name];
+  if (named) return [height, named.id, named.name];
   return [height, group.id, group.name, group.ended, group.moreTracks, state.collapsed.has(group.id)];
 }
 

@@ -1,7 +1,7 @@
 // The time axis, and the bar that places the view in all that is held.
 
 import { byId, prepareCanvas, setText, snap } from "./dom.js";
-import { duration, timeOfDay } from "./format.js";
+import { duration, timeOfDay, zone } from "./format.js";
 import { clamp } from "./math.js";
 import { heldTime, state } from "./state.js";
 import { palette } from "./theme.js";
@@ -75,6 +75,7 @@ export function paintRuler() {
   setText(byId("span"), all ? duration(view.span) : "");
   if (!all) {
     setText(byId("base"), "");
+    setText(byId("zone"), "");
     return [];
   }
   const step = BigInt(tickStep());
@@ -82,6 +83,7 @@ export function paintRuler() {
   const firstTick = ((from + step - 1n) / step) * step;
   const { corner, labelOf } = axisTexts(firstTick, Number(step));
   setText(byId("base"), corner);
+  setText(byId("zone"), zone(firstTick));
 
   const ticks = [];
   context.font = `11px ${palette.font}`;

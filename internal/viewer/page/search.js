@@ -1,5 +1,6 @@
 // The search box, and going from match to match.
 
+import { ask, oneAtATime } from "./connection.js";
 import { byId, setText } from "./dom.js";
 import { count } from "./format.js";
 import { reveal, selectBy } from "./selection.js";
@@ -10,13 +11,18 @@ import { view, viewEnd } from "./viewport.js";
 const box = byId("search");
 /** Whether the last step found no match in all that the server holds. */
 let missed = false;
+/** Such as "3 of 400" while the selected item is a match, and empty otherwise. */
+let position = "";
 
 /** @param {string} text */
 export function setSearch(text) {
   if (box.value !== text) box.value = text;
   state.search = text.trim();
   missed = false;
+  position = "";
+  state.list.page = 0;
   emit("view");
+  updatePosition();
 }
 
 /** @param {number} direction */
@@ -31,10 +37,19 @@ export async function findNext(direction) {
   showCount();
 }
 
+const updatePosition = oneAtATime(async () => {
+  const { search, item } = state;
+  const matches = search && item ? (await ask({ matches: { search, item: item.id } }))?.matches : undefined;
+  if (search !== state.search) return;
+  position = matches?.position ? `${count(matches.position)} of ${count(matches.total)}` : "";
+  showCount();
+});
+
 function showCount() {
   const matches = state.frame?.matches ?? 0;
   byId("found").hidden = !state.search;
-  if (state.fresh) setText(byId("matches"), missed && !matches ? "No match" : `${count(matches)} in view`);
+  if (position) setText(byId("matches"), position);
+  else if (state.fresh) setText(byId("matches"), missed && !matches ? "No match" : `${count(matches)} in view`);
 }
 
 export function startSearch() {
@@ -45,4 +60,5 @@ export function startSearch() {
   byId("previous").addEventListener("click", () => findNext(-1));
   byId("next").addEventListener("click", () => findNext(1));
   on(["frame"], showCount);
+  on(["selection"], updatePosition);
 }

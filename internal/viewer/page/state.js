@@ -1,6 +1,6 @@
 // What the page knows, and the announcement of changes to it.
 
-/** @import {Details, Frame, Hello, Panels, Request, Status} from "./protocol.js" */
+/** @import {Details, Frame, Hello, List, Panels, Request, Status} from "./protocol.js" */
 
 export const state = {
   /** @type {"connecting" | "open" | "lost"} */
@@ -19,7 +19,15 @@ export const state = {
   item: undefined,
   /** @type {Request | undefined} The item's, or one that was selected by itself. */
   request: undefined,
+  /** Whether the request was selected by itself. An item is then a piece of its work that is being stepped through. */
+  requestChosen: false,
   search: "",
+  /** @type {List} */
+  list: {},
+  /** @type {{from: string, to: string} | undefined} The view that the list of requests stays with. */
+  listedTime: undefined,
+  /** Whether the page has yet to show what its address says. */
+  restoring: true,
   /** @type {Set<number>} */
   collapsed: new Set(),
   allTracks: false,
@@ -27,7 +35,8 @@ export const state = {
 
 /**
  * A "view" is anything that calls for another frame. A "scene" needs only painting.
- * @typedef {"connection" | "status" | "view" | "frame" | "panels" | "selection" | "scene"} Topic
+ * A "list" calls for another list of requests, and a "request" is news of the selected one.
+ * @typedef {"connection" | "status" | "view" | "frame" | "panels" | "list" | "selection" | "request" | "scene"} Topic
  */
 
 const changes = new EventTarget();

@@ -25,6 +25,8 @@ export const palette = {
 
 /** @type {{css: string, rgb: number[]}[]} The colour of work with no request, and then the hues. */
 let fills = [];
+/** The colour of a search's matches that belong to no request. */
+export const matchHue = { css: "", rgb: [0, 0, 0] };
 /** @type {string | null} The theme that the user chose, or null to follow the system. */
 let chosen = null;
 /** @type {CanvasPattern | undefined} */
@@ -85,6 +87,8 @@ function apply() {
     const css = style.getPropertyValue(`--hue-${i}`).trim();
     return { css, rgb: parseColour(css) };
   });
+  matchHue.css = style.getPropertyValue("--match").trim();
+  matchHue.rgb = parseColour(matchHue.css);
   emit("scene");
 }
 

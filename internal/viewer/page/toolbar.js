@@ -48,8 +48,10 @@ function update() {
   setText(profile, isProfiling ? "Profiling…" : "Profile");
 }
 
-function download() {
-  if (!state.hello?.export) return;
+/** @param {MouseEvent} click */
+function download(click) {
+  const isSecondClick = click.detail > 1;
+  if (!state.hello?.export || isSecondClick) return;
   const link = document.createElement("a");
   link.href = address(`export?from=${view.from}&to=${viewEnd()}`).href;
   link.download = "";

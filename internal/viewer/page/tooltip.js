@@ -2,7 +2,7 @@
 
 import { blockAt, busyShare, projection } from "./blocks.js";
 import { byId, el, fill } from "./dom.js";
-import { count, duration, percent, quantity, timeOfDay } from "./format.js";
+import { count, duration, percent, quantity, zonedTime } from "./format.js";
 import { clamp } from "./math.js";
 import { rows } from "./rows.js";
 import { state } from "./state.js";
@@ -33,7 +33,7 @@ function note(text) {
 
 /** @type {(frame: Frame, time: number) => HTMLElement} */
 function timeNote(frame, time) {
-  return note(timeOfDay(BigInt(frame.from) + BigInt(time), 9));
+  return note(zonedTime(BigInt(frame.from) + BigInt(time), 9));
 }
 
 /** @type {(block: Block, row: Row) => Child[]} */

@@ -1,7 +1,10 @@
-// Paints a counter track, and finds its value under the pointer.
+// Paints a counter track, writes its reading, and finds its value under the pointer.
 
 import { projection } from "./blocks.js";
+import { byId, setText } from "./dom.js";
 import { quantity } from "./format.js";
+import { rows } from "./rows.js";
+import { on, state } from "./state.js";
 import { palette } from "./theme.js";
 import { view } from "./viewport.js";
 
@@ -69,20 +72,36 @@ export function paintTrack(context, row, track, frame) {
   context.fill(range);
   context.globalAlpha = 1;
   context.fill(line);
-  paintScale(context, row, quantity(most, track.unit));
 }
 
 /**
- * Writes the value at the top of a track in its corner.
- * @type {(context: CanvasRenderingContext2D, row: Row, scale: string) => void}
+ * Says what a track read within a frame: one value if it is flat, and else its mean and its peak.
+ * @type {(track: Track, frame: Frame) => string}
  */
-function paintScale(context, row, scale) {
-  context.fillStyle = palette.panel;
-  context.globalAlpha = 0.8;
-  context.fillRect(0, row.top + 1, context.measureText(scale).width + 8, 14);
-  context.globalAlpha = 1;
-  context.fillStyle = palette.muted;
-  context.fillText(scale, 4, row.top + 9);
+function reading({ points = [], unit }, frame) {
+  const length = Number(BigInt(frame.to) - BigInt(frame.from));
+  let least = Infinity;
+  let most = -Infinity;
+  let weightedSum = 0;
+  let weight = 0;
+  points.forEach((point, i) => {
+    const timeInFrame = Math.min(length, endOf(points, i)) - Math.max(0, point.s);
+    if (timeInFrame < 0) return;
+    least = Math.min(least, point.min);
+    most = Math.max(most, point.max);
+    weightedSum += point.v * Math.max(1, timeInFrame);
+    weight += Math.max(1, timeInFrame);
+  });
+  if (!weight) return "";
+  const peak = quantity(most, unit);
+  return quantity(least, unit) === peak ? peak : `mean ${quantity(weightedSum / weight, unit)}, peak ${peak}`;
+}
+
+function updateReadings() {
+  const { frame } = state;
+  for (const { track } of rows) {
+    if (track && frame) setText(byId(`reading-${track.id}`), reading(track, frame));
+  }
 }
 
 /** @type {(track: Track, frame: Frame, pointerX: number) => Point | undefined} */
@@ -91,4 +110,8 @@ export function pointAt(track, frame, pointerX) {
   const points = track.points ?? [];
   const i = points.findLastIndex((point) => x(point.s) <= pointerX + 1);
   return i >= 0 && pointerX <= x(endOf(points, i)) + 3 ? points[i] : undefined;
+}
+
+export function startTracks() {
+  on(["frame"], updateReadings);
 }

@@ -1,8 +1,9 @@
 // Asks for frames and panels as the view and the window change, one of each at a time.
 
-import { ask } from "./connection.js";
+import { restoreAddress } from "./address.js";
+import { ask, oneAtATime } from "./connection.js";
 import { toast } from "./notices.js";
-import { emit, heldTime, on, state } from "./state.js";
+import { emit, on, state } from "./state.js";
 import { follow, placeView, showAll, view, viewEnd } from "./viewport.js";
 
 /** @import {View} from "./protocol.js" */
@@ -17,8 +18,6 @@ const widestView = 8192;
 
 /** The number of times that the view has moved, which tells whether an answer is for the present view. */
 let moves = 0;
-let frameDue = false;
-let askingFrame = false;
 let askingPanels = false;
 let panelsTimer = 0;
 /** Whether this connection has had its first view. */
@@ -39,24 +38,21 @@ function currentView() {
   };
 }
 
-/** Asks for a frame. Calls that come while a question is out are served by one more question after it. */
-async function updateFrame() {
-  frameDue = true;
-  if (askingFrame || !state.status || document.hidden) return;
-  askingFrame = true;
-  while (frameDue) {
-    frameDue = false;
-    const movesWhenAsked = moves;
-    const answer = await ask({ view: { ...currentView(), request: state.search ? 0 : state.request?.id } });
-    if (answer?.error) toast(answer.error);
-    if (!answer?.frame) continue;
-    state.frame = answer.frame;
-    state.fresh = movesWhenAsked === moves;
-    if (state.fresh && view.mode === "follow") placeView(BigInt(answer.frame.to));
-    emit("frame");
-  }
-  askingFrame = false;
+function mayAsk() {
+  return Boolean(state.status) && !state.restoring && !document.hidden;
 }
+
+const updateFrame = oneAtATime(async () => {
+  if (!mayAsk()) return;
+  const movesWhenAsked = moves;
+  const answer = await ask({ view: { ...currentView(), request: state.search ? 0 : state.request?.id } });
+  if (answer?.error) toast(answer.error);
+  if (!answer?.frame) return;
+  state.frame = answer.frame;
+  state.fresh = movesWhenAsked === moves;
+  if (state.fresh && view.mode === "follow") placeView(BigInt(answer.frame.to));
+  emit("frame");
+});
 
 /**
  * Asks for the panels after a delay, unless that is already planned.
@@ -66,7 +62,7 @@ function updatePanels(delay) {
   if (panelsTimer) return;
   panelsTimer = setTimeout(() => {
     panelsTimer = 0;
-    if (!state.status || document.hidden) return;
+    if (!mayAsk()) return;
     if (askingPanels) updatePanels(delay);
     else askForPanels();
   }, delay);
@@ -74,7 +70,7 @@ function updatePanels(delay) {
 
 async function askForPanels() {
   askingPanels = true;
-  const answer = await ask({ panels: currentView() });
+  const answer = await ask({ panels: { ...currentView(), list: { ...state.list, ...state.listedTime } } });
   askingPanels = false;
   if (!answer?.panels) return;
   state.panels = answer.panels;
@@ -85,26 +81,29 @@ function moved() {
   moves++;
   state.fresh = false;
   updateFrame();
-  clearTimeout(panelsTimer);
-  panelsTimer = 0;
-  updatePanels(state.panels ? panelsAfterMove : 0);
+  replanPanels(state.panels ? panelsAfterMove : 0);
 }
 
-/** Chooses the first view of a connection, but keeps a paused one that still shows something. */
-function firstView() {
-  const all = heldTime();
-  if (all && view.mode === "fixed" && view.from < all.end && viewEnd() > all.start) emit("view");
-  else if (state.hello?.live && (running || !all)) follow();
-  else showAll();
+/**
+ * Asks for the panels after a delay, whatever was planned.
+ * @param {number} delay
+ */
+function replanPanels(delay) {
+  clearTimeout(panelsTimer);
+  panelsTimer = 0;
+  updatePanels(delay);
 }
 
 function statusChanged() {
   const wasRunning = running;
   running = Boolean(state.status?.capture);
   if (!hasFirstView) {
-    hasFirstView = true;
-    firstView();
-  } else if (wasRunning && !running && view.mode === "follow") {
+    // What an address names may be in a part of the files that is yet to be read.
+    hasFirstView = !state.status?.reading;
+    if (hasFirstView) restoreAddress();
+  }
+  if (state.restoring) return;
+  if (wasRunning && !running && view.mode === "follow") {
     showAll(); // The last process has ended, and there is nothing to follow.
   } else if (!wasRunning && running && view.mode === "all") {
     follow(); // The page was open before the program used the GPU.
@@ -119,12 +118,14 @@ function statusChanged() {
 function connectionChanged() {
   if (state.connection !== "open") return;
   hasFirstView = false;
+  state.restoring = true;
   state.collapsed.clear();
   state.frame = undefined;
   state.fresh = false;
   state.panels = undefined;
   state.item = undefined;
   state.request = undefined;
+  state.requestChosen = false;
   emit("selection");
   emit("frame");
   emit("panels");
@@ -134,5 +135,6 @@ export function startUpdates() {
   on(["connection"], connectionChanged);
   on(["status"], statusChanged);
   on(["view"], moved);
+  on(["list"], () => replanPanels(0));
   document.addEventListener("visibilitychange", moved);
 }

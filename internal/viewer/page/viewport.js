@@ -8,7 +8,7 @@ import { emit, heldTime, state } from "./state.js";
 /** The nanoseconds in the closest view. */
 const shortest = 10;
 /** The nanoseconds in a view that has just begun to follow the present. */
-const liveSpan = 5e9;
+export const liveSpan = 5e9;
 /** The nanoseconds to which a live view can always zoom out, however little the server holds. */
 const longestLiveSpan = 60e9;
 /** How much longer the view of everything is than the held time, to leave a margin. */
@@ -75,6 +75,7 @@ export function placeView(latest) {
 /** @param {Mode} mode */
 function setMode(mode) {
   view.mode = mode;
+  state.listedTime = undefined;
   placeView();
   emit("view");
 }
@@ -130,9 +131,13 @@ export function pause() {
   emit("view");
 }
 
-/** Follows the present, at a scale at which work can be seen going by. */
-export function follow() {
-  if (view.span < liveSpan / 10 || view.mode === "all") view.span = liveSpan;
+/**
+ * Follows the present. Without a span, it does so at a scale at which work can be seen going by.
+ * @param {number} [span]
+ */
+export function follow(span) {
+  if (span) view.span = Math.max(shortest, span);
+  else if (view.span < liveSpan / 10 || view.mode === "all") view.span = liveSpan;
   setMode("follow");
 }
 

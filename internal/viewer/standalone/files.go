@@ -13,13 +13,19 @@ import (
 // ShowFiles runs a replay, and serves its timeline until ctx ends. It listens first, so that a busy port is known
 // before a long read. What was read before an error is still shown.
 func ShowFiles(ctx context.Context, job replayjob.Job) error {
-	warn := job.Terminal.Warn
-	page, err := Listen(job.Settings.View, false, viewer.Config{Title: titleOf(job.Paths), Warn: warn})
+	page, err := Listen(job.Settings.View, false, viewer.Config{Title: titleOf(job.Paths), Warn: job.Terminal.Warn})
 	if err != nil {
 		return err
 	}
+	// The page shows the warnings too, since the terminal may be out of sight.
+	warn := func(warning error) {
+		job.Terminal.Warn(warning)
+		page.Window.Warn(warning)
+	}
+	job.Warn = warn
 	job.Observers = append(job.Observers, page.Window.NewObserver)
 	err = job.Run(ctx)
+	page.Window.SetReading(false)
 	status := page.Window.Status()
 	if err != nil {
 		if ctx.Err() != nil || status.Activities == 0 {

@@ -22,12 +22,14 @@ type Page struct {
 	url    string
 }
 
-// Listen starts a viewer at the address of the settings. live is false for files.
+// Listen starts a viewer at the address of the settings. live is false for files, and the caller then
+// tells the window when it has read them.
 func Listen(settings config.View, live bool, viewerConfig viewer.Config) (*Page, error) {
 	window, server, err := viewsetup.Open(settings, live, viewerConfig)
 	if err != nil {
 		return nil, err
 	}
+	window.SetReading(!live)
 	url, err := server.Listen(settings.Address)
 	if err != nil {
 		return nil, fmt.Errorf("%w (see --view-address and --view-token)", err)
