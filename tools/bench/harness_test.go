@@ -257,7 +257,9 @@ func TestAHungWorkerIsKilled(t *testing.T) {
 }
 
 func TestBadFlags(t *testing.T) {
-	badFlags := []string{"-rows=tiny,huge", "-rows=", "-arms=heavy", "tiny", "-pairs=2", "-processes=0", "-soak=-1s"}
+	badFlags := []string{
+		"-rows=tiny,huge", "-rows=", "-arms=heavy", "tiny", "-pairs=2", "-processes=0", "-together=0", "-soak=-1s",
+	}
 	for _, bad := range badFlags {
 		_, err := newHarness([]string{bad}, io.Discard, io.Discard)
 		assert.Error(t, err, "%s was taken", bad)

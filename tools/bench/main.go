@@ -106,9 +106,8 @@ func (h *harness) run(ctx context.Context) (err error) {
 	}
 
 	if len(h.plan) > 0 {
-		for i := 0; i < h.processes && ctx.Err() == nil; i++ {
-			rounds := (h.pairs + i) / h.processes // Over all trials, these add up to h.pairs.
-			h.runTrial(ctx, i, rounds)
+		for first := 0; first < h.processes && ctx.Err() == nil; first += h.together {
+			h.runTrials(ctx, first, min(first+h.together, h.processes))
 			err = h.save(h.json)
 		}
 		h.printTable(h.out, h.plan)

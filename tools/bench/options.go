@@ -30,6 +30,7 @@ type options struct {
 	plan      plan // the comparisons of those rows and arms
 	pairs     int
 	processes int
+	together  int
 	scale     int
 	soak      time.Duration
 	hangLimit time.Duration
@@ -52,6 +53,7 @@ func parseOptions(args []string, messages io.Writer) (o options, err error) {
 	arms := flags.String("arms", strings.Join(groups, ","), "what to compare with no tracer")
 	flags.IntVar(&o.pairs, "pairs", minPairs, "paired blocks for each line of the table")
 	flags.IntVar(&o.processes, "processes", 5, "processes of each arm, which share those pairs")
+	flags.IntVar(&o.together, "together", 1, "start so many of each arm's processes at once, if memory allows")
 	flags.IntVar(&o.scale, "scale", 1, "make each block so many times as long")
 	flags.DurationVar(&o.soak, "soak", soakLength, "the length of each soak; 0 leaves them out")
 	flags.DurationVar(&o.hangLimit, "patience", 15*time.Second,
@@ -73,8 +75,8 @@ func parseOptions(args []string, messages io.Writer) (o options, err error) {
 	if !allAmong(o.groups, groups) {
 		return o, fmt.Errorf("-arms takes some of %s", strings.Join(groups, ","))
 	}
-	if o.processes < 1 || o.pairs < o.processes || o.scale < 1 || o.soak < 0 || o.hangLimit <= 0 {
-		return o, errors.New("-processes, -scale and -patience must be positive, " +
+	if o.processes < 1 || o.together < 1 || o.pairs < o.processes || o.scale < 1 || o.soak < 0 || o.hangLimit <= 0 {
+		return o, errors.New("-processes, -together, -scale and -patience must be positive, " +
 			"-pairs at least -processes, and -soak not negative")
 	}
 	for _, c := range comparisons {

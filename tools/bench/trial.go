@@ -45,36 +45,62 @@ type entry struct {
 	busy     float64 // seconds in blocks
 }
 
-func (h *harness) runTrial(ctx context.Context, number, rounds int) {
-	t := &trial{
-		harness: h,
-		number:  number,
-		rounds:  rounds,
-		workers: map[*arm]*process{},
+// runTrials runs the trials with the numbers from first up to end. Their workers start and stop together, since that
+// takes much longer than measuring does. They are measured one trial after the other.
+func (h *harness) runTrials(ctx context.Context, first, end int) {
+	var trials []*trial
+	var preparing sync.WaitGroup
+	for number := first; number < end; number++ {
+		t := &trial{
+			harness: h,
+			number:  number,
+			rounds:  (h.pairs + number) / h.processes, // Over all trials, these add up to h.pairs.
+			workers: map[*arm]*process{},
+		}
+		trials = append(trials, t)
+		t.startWorkers(ctx)
+		for a := range t.workers {
+			preparing.Go(func() { t.prepare(a) })
+		}
 	}
-	t.startWorkers(ctx)
-	h.progress("trial %d: %d workers are up", number+1, len(t.workers))
-	for _, w := range h.plan.workloads() {
-		entries := slices.DeleteFunc(slices.Clone(t.entries), func(e *entry) bool { return e.workload != w })
-		t.measure(ctx, w, entries)
-		h.progress("trial %d: %s", number+1, medians(w, entries))
-	}
-	if h.profile && number == h.processes-1 {
-		t.takeProfiles()
+	preparing.Wait()
+	for _, t := range trials {
+		t.measureAll(ctx)
 	}
 	var stopping sync.WaitGroup
-	for a, p := range t.workers {
-		stopping.Go(func() {
-			if err := p.stop(h.hangLimit); err != nil {
-				h.reportProblem(a.name, err)
-			}
-		})
+	for _, t := range trials {
+		for a := range t.workers {
+			stopping.Go(func() { t.stopWorker(a) })
+		}
 	}
 	stopping.Wait()
-	t.check()
+	for _, t := range trials {
+		t.check()
+	}
 }
 
-// startWorkers starts and warms up every arm's worker at once, in shuffled order.
+// measureAll takes the trial's workers, which have been warmed up, through every workload.
+func (t *trial) measureAll(ctx context.Context) {
+	t.warmedUp = time.Now()
+	t.progress("trial %d: %d workers are up", t.number+1, len(t.workers))
+	for _, w := range t.plan.workloads() {
+		entries := slices.DeleteFunc(slices.Clone(t.entries), func(e *entry) bool { return e.workload != w })
+		t.measure(ctx, w, entries)
+		t.progress("trial %d: %s", t.number+1, medians(w, entries))
+	}
+	if t.profile && t.number == t.processes-1 {
+		t.takeProfiles()
+	}
+}
+
+func (t *trial) stopWorker(a *arm) {
+	err := t.workers[a].stop(t.hangLimit)
+	if err != nil {
+		t.reportProblem(a.name, err)
+	}
+}
+
+// startWorkers starts every arm's worker, in shuffled order.
 // An arm that has hung in an earlier trial is left out.
 func (t *trial) startWorkers(ctx context.Context) {
 	var env []string
@@ -102,12 +128,6 @@ func (t *trial) startWorkers(ctx context.Context) {
 			})
 		}
 	}
-	var preparing sync.WaitGroup
-	for a := range t.workers {
-		preparing.Go(func() { t.prepare(a) })
-	}
-	preparing.Wait()
-	t.warmedUp = time.Now()
 }
 
 // prepare warms up each workload of an arm, and pins the threads that launch.
