@@ -135,7 +135,7 @@ static int pass_by_table(WORDS_22, ROUTE) {
 // Returns a stub that leads to a function of the driver. If none is left, the program gets the function itself.
 static void *stub_for(void *real, const struct function *function, bool per_thread) {
 	bool is_stub = (uintptr_t)real - (uintptr_t)otelgpu_stubs < sizeof otelgpu_stubs;
-	if (is_stub) return real;
+	if (is_stub || (function && function->handling == AS_IS)) return real;
 	size_t first_unnamed = ((uintptr_t)otelgpu_unnamed_stubs - (uintptr_t)otelgpu_stubs) / STUB_SIZE;
 	void *stub = real;
 	pthread_mutex_lock(&routes_lock);
@@ -171,9 +171,10 @@ static int pass_lookup(const char *name, void **address, int version, uint64_t f
 	return result;
 }
 
-static void *handler_for(const struct function *function) {
+static void *handler_for(const struct function *function, void *real) {
 	if (!function) return (void *)pass_any;
 	switch (function->handling) {
+	case AS_IS: return real;
 	case AS_SHORT: return (void *)pass_short;
 	case AS_KERNEL: return (void *)pass_kernel;
 	case AS_KERNEL_EX: return (void *)pass_kernel_ex;
@@ -184,7 +185,7 @@ static void *handler_for(const struct function *function) {
 
 void otelgpu_route_set(struct route *route, void *real, const struct function *function, bool per_thread) {
 	*route = (struct route){
-		.handler = real ? handler_for(function) : (void *)pass_missing,
+		.handler = real ? handler_for(function, real) : (void *)pass_missing,
 		.real = real,
 		.function = function,
 		.per_thread = per_thread,

@@ -16,6 +16,7 @@
 #define SET(...) FORM(CALL_SET, __VA_ARGS__)
 #define ALLOCATE(...) FORM(CALL_ALLOCATE, __VA_ARGS__)
 #define ANY_FORM(kind_, name_) .name = name_, .kind = kind_
+#define QUERY(name_) .name = name_, .handling = AS_IS
 #define SHORT(name_) .name = name_, .handling = AS_SHORT, .form = 1
 
 // The forms of one function are listed oldest first.
@@ -137,14 +138,19 @@ static const struct function functions[] = {
 
 	{.name = "cuGetProcAddress", .handling = AS_LOOKUP},
 
-	{SHORT("cuCtxGetCurrent")},
-	{SHORT("cuCtxSetCurrent")},
-	{SHORT("cuCtxGetDevice")},
+	// These are nine in ten of PyTorch's calls.
+	{QUERY("cuCtxGetCurrent")},
+	{QUERY("cuCtxGetDevice")},
+	{QUERY("cuCtxGetLimit")},
+	{QUERY("cuDeviceGet")},
+	{QUERY("cuDeviceGetAttribute")},
+	{QUERY("cuDevicePrimaryCtxGetState")},
+	{QUERY("cuDriverGetVersion")},
+	{QUERY("cuGetErrorString")},
+
 	{SHORT("cuCtxGetApiVersion")},
 	{SHORT("cuCtxGetId")},
-	{SHORT("cuDeviceGet")},
-	{SHORT("cuDeviceGetAttribute")},
-	{SHORT("cuDevicePrimaryCtxGetState")},
+	{SHORT("cuCtxSetCurrent")},
 	{SHORT("cuEventQuery")},
 	{SHORT("cuEventRecord")},
 	{SHORT("cuFuncGetAttribute")},

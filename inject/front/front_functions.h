@@ -12,9 +12,10 @@
 // The version of CUDA up to which all forms of the functions are known.
 enum { KNOWN_VERSION = 13020 };
 
-// The ways to pass a call on. front_calls.c has a handler for each.
+// The ways to pass a call on. front_calls.c has a handler for each but AS_IS.
 enum handling {
 	BY_TABLE,     // the observer is told what the function's row says
+	AS_IS,        // it only reads a value and never enters CUPTI, so the program calls it past the gate
 	AS_SHORT,     // it is called often, is not observed, and has at most six arguments, none of them a float
 	AS_KERNEL,    // it has the arguments of cuLaunchKernel
 	AS_KERNEL_EX, // it has the arguments of cuLaunchKernelEx

@@ -1,7 +1,8 @@
-// The gate, which every call of the driver passes. While it is closed, no thread of the program is inside the driver,
-// and CUPTI can be attached or detached. front.h has the contracts of the functions that it repeats.
+// The gate, which all calls of the driver pass, except for a few queries. While it is closed, no thread of the program
+// can be inside CUPTI, which can then be attached or detached. front.h has the contracts of the functions that it
+// repeats.
 //
-// A program makes about 15 calls for each launch, so passing costs only plain loads and stores. The thread that
+// A program makes several calls for each launch, so passing costs only plain loads and stores. The thread that
 // closes the gate pays for the memory fence on behalf of all others, with the system call membarrier.
 #ifndef OTELGPU_FRONT_GATE_H
 #define OTELGPU_FRONT_GATE_H

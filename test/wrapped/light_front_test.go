@@ -56,6 +56,8 @@ func TestLightSeesAProgramThatLoadsTheDriver(t *testing.T) {
 			t.Parallel()
 			p := lightSetup{arguments: strings.Fields(route)}.startCUDA(t)
 			assert.Equal(t, 1, p.number("fronted cuEventQuery"), "a call that is only passed on")
+			isBySymbol := strings.HasPrefix(route, "libcuda")
+			assert.Equal(t, isBySymbol, p.number("fronted cuCtxGetCurrent") == 1, "a query needs no stub")
 			useEverySortOfCall(p)
 		})
 	}

@@ -3,6 +3,8 @@
 // The commands are "start", "stop", and "state", which only answers. Each answer has the longest
 // time since the last answer for which a ninth thread waited in a call that has nothing to wait for.
 
+#include <cuda.h>
+#include <dlfcn.h>
 #include <malloc.h>
 
 #include <mutex>
@@ -99,6 +101,36 @@ static void watch(cudaStream_t idle) {
 	}
 }
 
+// Makes the queries that go past the gate, without a pause, so that one is under way whenever CUPTI comes or goes.
+static void query() {
+	set_capture_mode(cudaStreamCaptureModeRelaxed);
+	CHECK(cudaSetDevice(0));
+	void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
+	auto current_context = (decltype(&cuCtxGetCurrent))dlsym(driver, "cuCtxGetCurrent");
+	auto current_device = (decltype(&cuCtxGetDevice))dlsym(driver, "cuCtxGetDevice");
+	auto context_limit = (decltype(&cuCtxGetLimit))dlsym(driver, "cuCtxGetLimit");
+	auto find_device = (decltype(&cuDeviceGet))dlsym(driver, "cuDeviceGet");
+	auto attribute = (decltype(&cuDeviceGetAttribute))dlsym(driver, "cuDeviceGetAttribute");
+	auto context_state = (decltype(&cuDevicePrimaryCtxGetState))dlsym(driver, "cuDevicePrimaryCtxGetState");
+	auto version = (decltype(&cuDriverGetVersion))dlsym(driver, "cuDriverGetVersion");
+	auto error_text = (decltype(&cuGetErrorString))dlsym(driver, "cuGetErrorString");
+	while (!stopping) {
+		CUcontext context;
+		int number;
+		unsigned flags;
+		size_t limit;
+		const char *text;
+		CHECK((cudaError_t)current_context(&context));
+		CHECK((cudaError_t)current_device(&number));
+		CHECK((cudaError_t)context_limit(&limit, CU_LIMIT_STACK_SIZE));
+		CHECK((cudaError_t)find_device(&number, 0));
+		CHECK((cudaError_t)attribute(&number, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 0));
+		CHECK((cudaError_t)context_state(0, &flags, &number));
+		CHECK((cudaError_t)version(&number));
+		CHECK((cudaError_t)error_text(CUDA_SUCCESS, &text));
+	}
+}
+
 int main() {
 	print_stacks_on_signals();
 	CHECK(cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync));
@@ -112,6 +144,7 @@ int main() {
 			stopping = false;
 			for (int role = 0; role < THREADS; role++) threads.emplace_back(work, std::ref(workers[role]), role);
 			threads.emplace_back(watch, idle);
+			threads.emplace_back(query);
 		}
 		if (command == "stop") {
 			stopping = true;
