@@ -57,6 +57,7 @@ type Batch struct {
 	Threads       []Thread
 	Scopes        []Scope
 	ScopeEnds     []ScopeEnd
+	Stacks        []Stack
 	Launches      []Launch
 	Records       []Record
 	Calls         []Call
@@ -89,6 +90,7 @@ func (b *Batch) Reset() {
 		Threads:       b.Threads[:0],
 		Scopes:        b.Scopes[:0],
 		ScopeEnds:     b.ScopeEnds[:0],
+		Stacks:        b.Stacks[:0],
 		Launches:      b.Launches[:0],
 		Records:       b.Records[:0],
 		Calls:         b.Calls[:0],
@@ -110,7 +112,7 @@ func (b *Batch) Len() int {
 	ofBoth := len(b.Resource) + len(b.Clocks) + len(b.Devices) + len(b.Catalog) + len(b.Counters) + len(b.Lost)
 	ofProcess := len(b.Switches) + len(b.Exits) + len(b.Threads) + len(b.Scopes) + len(b.ScopeEnds) +
 		len(b.Launches) + len(b.Records) + len(b.Calls) + len(b.Allocations) + len(b.Logs) + len(b.Failures) +
-		len(b.HostSpans) + len(b.TrainingSteps) + len(b.Skipped) + len(b.Interruptions)
+		len(b.HostSpans) + len(b.TrainingSteps) + len(b.Skipped) + len(b.Interruptions) + len(b.Stacks)
 	ofLightMode := len(b.Levels) + len(b.Runs) + len(b.Refusals)
 	return ofBoth + ofProcess + ofLightMode
 }

@@ -61,6 +61,8 @@ type Call struct {
 	// Correlation is that of the call's [Launch] and records, for a copy or a launch. It is zero if unknown.
 	Correlation uint64
 
+	Stack uint32 // a [Stack.ID], or zero
+
 	Bytes uint64 // of a copy or an allocation; zero if unknown
 	Error string // the vendor's name for a result other than success, or empty
 }

@@ -93,6 +93,10 @@ type Record struct {
 
 	// Graph is non-zero for a graph and for its nodes, Node only for nodes.
 	Graph, Node uint64
+
+	// Stack is the [Stack.ID] of the call that was captured as this node. It takes the place of the launch's stack.
+	// It is zero for other work, and for a node whose capture was not seen.
+	Stack uint32
 }
 
 // A Launch is the call on the CPU that put work on a device.
@@ -101,6 +105,7 @@ type Launch struct {
 	Scope       uint64 // the innermost [Scope] of the calling thread, or zero
 	Time        int64
 	Thread      uint32
+	Stack       uint32 // a [Stack.ID], or zero
 
 	// Many is set when any number of records may follow, as for a graph or a
 	// copy that is staged. Otherwise the launch accounts for one.

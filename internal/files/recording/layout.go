@@ -43,8 +43,9 @@ const (
 	tagTrainingSteps tag = 24
 	tagCalls         tag = 25
 	tagFailures      tag = 26
+	tagStacks        tag = 27
 
-	lastTag = tagFailures
+	lastTag = tagStacks
 )
 
 // bases has the last value of each field that is stored as a difference. They carry over from frame to frame.
@@ -123,6 +124,8 @@ func (c *codec) section(t tag, b *activity.Batch) {
 		items(c, &b.Calls, c.call)
 	case tagFailures:
 		items(c, &b.Failures, c.failure)
+	case tagStacks:
+		items(c, &b.Stacks, c.stack)
 	}
 }
 
@@ -206,6 +209,22 @@ func (c *codec) launch(l *activity.Launch) {
 	delta(c, &l.Time, &c.last.launch.time)
 	number(c, &l.Thread)
 	c.flag(&l.Many)
+	number(c, &l.Stack)
+}
+
+func (c *codec) stack(s *activity.Stack) {
+	number(c, &s.ID)
+	list(c, &s.Frames, c.stackFrame)
+	c.text(&s.Layer)
+	c.text(&s.Operator)
+	c.flag(&s.Backward)
+}
+
+func (c *codec) stackFrame(f *activity.Frame) {
+	c.text(&f.Function)
+	c.text(&f.File)
+	number(c, &f.Line)
+	c.flag(&f.Library)
 }
 
 func (c *codec) record(r *activity.Record) {
@@ -227,6 +246,7 @@ func (c *codec) record(r *activity.Record) {
 	number(c, &r.Graph)
 	number(c, &r.Node)
 	number(c, &r.HostMemory)
+	number(c, &r.Stack)
 }
 
 func (c *codec) call(k *activity.Call) {
@@ -239,6 +259,7 @@ func (c *codec) call(k *activity.Call) {
 	delta(c, &k.Correlation, &c.last.call.correlation)
 	number(c, &k.Bytes)
 	c.text(&k.Error)
+	number(c, &k.Stack)
 }
 
 func (c *codec) failure(f *activity.Failure) {
