@@ -60,7 +60,9 @@ func recordCalls(t *testing.T, command ...string) recordedCalls {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(got.calls)) {
-		longest := slices.MaxFunc(got.calls[key], func(a, b activity.Call) int { return int(lengthOf(a) - lengthOf(b)) })
+		longest := slices.MaxFunc(got.calls[key], func(a, b activity.Call) int {
+			return int(lengthOf(a) - lengthOf(b))
+		})
 		t.Logf("FIGURES: %s: %d calls, the longest %v with %d bytes %s",
 			key, len(got.calls[key]), lengthOf(longest), longest.Bytes, longest.Error)
 	}

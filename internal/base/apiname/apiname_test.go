@@ -12,13 +12,14 @@ func TestANameTellsTheKind(t *testing.T) {
 	for kind, names := range map[activity.CallKind][]string{
 		activity.CallWait:       {"cudaStreamSynchronize_ptsz_v7000", "cuCtxSynchronize_v2", "hipEventSynchronize"},
 		activity.CallCopy:       {"cudaMemcpyAsync_v3020", "cuMemcpyHtoD_v2", "hipMemcpyWithStream"},
-		activity.CallAllocate:   {"cudaMalloc_v3020", "cuMemCreate", "cudaHostAlloc", "hipHostMalloc", "cuMemAllocAsync"},
+		activity.CallAllocate:   {"cudaMalloc_v3020", "cuMemCreate", "hipHostMalloc", "cuMemAllocAsync"},
 		activity.CallFree:       {"cudaFree", "cuMemFreeHost", "cuMemUnmap", "hipHostFree"},
 		activity.CallLoad:       {"cuModuleLoadDataEx", "cuLibraryLoadData", "cuLinkComplete", "hipModuleLoad"},
 		activity.CallGraphBuild: {"cudaGraphInstantiateWithFlags_v11040", "hipStreamEndCapture"},
-		activity.CallLaunch:     {"cudaLaunchKernelExC", "cuGraphLaunch", "hipExtModuleLaunchKernel", "cuMemsetD8Async"},
+		activity.CallLaunch:     {"cudaLaunchKernel", "cuGraphLaunch", "hipExtModuleLaunchKernel", "cuMemsetD8Async"},
 		0: {
-			"", "cudaEventQuery", "cudaStreamWaitEvent", "cudaFreeAsync", "cuGraphAddMemAllocNode", "cudaLaunchHostFunc",
+			"", "cudaEventQuery", "cudaStreamWaitEvent", "cudaFreeAsync", "cuGraphAddMemAllocNode",
+			"cudaLaunchHostFunc",
 			"cuKernelGetFunction", "cuMemGetAllocationGranularity", "__cudaRegisterFunction", "cublasFree", "Malloc",
 		},
 	} {

@@ -31,7 +31,8 @@ func (h *hostCalls) Batch(b *activity.Batch, _ bridge.Clock) {
 		h.scopes[s.ID] = s.Name
 	}
 	for _, c := range b.Calls {
-		line := fmt.Sprintf("%v %s, %d µs, thread %d, in %q", c.Kind, c.Name, (c.End-c.Start)/1000, c.Thread, h.scopes[c.Scope])
+		line := fmt.Sprintf("%v %s, %d µs, thread %d, in %q",
+			c.Kind, c.Name, (c.End-c.Start)/1000, c.Thread, h.scopes[c.Scope])
 		h.lines = append(h.lines, line)
 		h.byName[c.Name]++
 	}

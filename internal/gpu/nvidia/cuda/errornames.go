@@ -3,7 +3,7 @@ package cuda
 import "strconv"
 
 // errorNames has the results with which launches, waits, allocations and loads commonly fail. The driver and the
-// runtime give a result the same number and different names. A reader of another process's records has no driver to ask.
+// runtime give a result the same number and different names. The reader of the records may have no driver to ask.
 var errorNames = map[uint32]struct{ driver, runtime string }{
 	1:   {"CUDA_ERROR_INVALID_VALUE", "cudaErrorInvalidValue"},
 	2:   {"CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation"},

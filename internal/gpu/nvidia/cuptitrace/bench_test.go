@@ -13,7 +13,8 @@ func BenchmarkDecode(b *testing.B) {
 	external := rawRecord(cuptiabi.KindExternalCorrelation, cuptiabi.ScopeStack, 7, 0, 1)
 	kernel := append(rawRecord(cuptiabi.KindKernel), make([]byte, 136)...)
 	call := rawRecord(cuptiabi.KindRuntimeAPI, 0, 1000, 0, 5000, 0, 0, 3, 1)
-	names := [...]string{"cudaLaunchKernel_v7000", "cudaLaunchKernel_v7000", "cudaLaunchKernel_v7000", "cuLaunchKernelEx"}
+	const usual = "cudaLaunchKernel_v7000"
+	names := [...]string{usual, usual, usual, "cuLaunchKernelEx"}
 	reader := newRingReader(&ring.Ring{})
 	var batch activity.Batch
 	for i := 0; b.Loop(); i++ {

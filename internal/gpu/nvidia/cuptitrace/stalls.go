@@ -76,5 +76,6 @@ func (s *stalls) add(batch *activity.Batch, call *Call, function *apiname.Functi
 
 // encloses reports whether inner lies within outer, and is of the same kind and thread.
 func encloses(outer, inner *activity.Call) bool {
-	return outer.Kind == inner.Kind && outer.Thread == inner.Thread && outer.Start <= inner.Start && inner.End <= outer.End
+	alike := outer.Kind == inner.Kind && outer.Thread == inner.Thread
+	return alike && outer.Start <= inner.Start && inner.End <= outer.End
 }

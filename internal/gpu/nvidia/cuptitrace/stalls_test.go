@@ -112,12 +112,14 @@ func TestLayoutOfTheNamesOfErrors(t *testing.T) {
 	cuptitest.EachRelease(t, func(t *testing.T, r cuptitest.Release) {
 		for header, ofRuntime := range map[string]bool{"/cuda.h": false, "/driver_types.h": true} {
 			text := cuptitest.ReadFile(t, r.Include+header)
-			results := regexp.MustCompile(`(?m)^\s*((?:CUDA_ERROR_|cudaError)\w+)\s*=\s*(\d+)`).FindAllStringSubmatch(text, -1)
+			definition := regexp.MustCompile(`(?m)^\s*((?:CUDA_ERROR_|cudaError)\w+)\s*=\s*(\d+)`)
+			results := definition.FindAllStringSubmatch(text, -1)
 			require.NotEmpty(t, results)
 			for _, result := range results {
 				number, err := strconv.Atoi(result[2])
 				require.NoError(t, err)
-				assert.Contains(t, []string{result[1], "CUDA error " + result[2]}, cuda.ErrorName(uint32(number), ofRuntime))
+				got := cuda.ErrorName(uint32(number), ofRuntime)
+				assert.Contains(t, []string{result[1], "CUDA error " + result[2]}, got)
 			}
 		}
 	})
