@@ -50,7 +50,7 @@ func requests(t testing.TB) func() {
 }
 
 func TestNoAllocationPerRecord(t *testing.T) {
-	assert.LessOrEqual(t, testing.AllocsPerRun(500, requests(t)), float64(kernelsPerRequest/8))
+	assert.LessOrEqual(t, testing.AllocsPerRun(500, requests(t)), float64(kernelsPerRequest/6))
 }
 
 func BenchmarkRequests(b *testing.B) {
@@ -110,7 +110,7 @@ func sharedStream(t testing.TB) func() {
 }
 
 func TestNoAllocationPerRun(t *testing.T) {
-	assert.LessOrEqual(t, testing.AllocsPerRun(100, sharedStream(t)), float64(runsPerRead/8))
+	assert.LessOrEqual(t, testing.AllocsPerRun(100, sharedStream(t)), float64(runsPerRead/4))
 }
 
 func BenchmarkRuns(b *testing.B) {

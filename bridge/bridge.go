@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/account"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/cost"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/diagnose"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/failure"
@@ -32,6 +33,7 @@ type Bridge struct {
 	joiner    join.Joiner
 	runs      *join.Runs
 	cost      *cost.Process
+	accounts  *account.Stage
 	summaries *summary.Stage
 	examiner  *diagnose.Examiner
 	failures  *failure.Judge
@@ -80,10 +82,20 @@ func New(sink Sink, config Config) (*Bridge, error) {
 
 	namer := naming.NewNamer(m, config.MaxSeries)
 	b.measurer = newMeasurer(b.out, b.timeline, m, namer)
-	b.spans = newSpanMaker(config.Detail, b.measurer, b.examiner)
+	b.accounts = account.NewStage(account.Config{
+		Window:   int64(config.Window),
+		Timeline: b.timeline,
+		Devices:  b.devices,
+		Namer:    namer,
+		Examiner: b.examiner,
+		OwnerOf:  ownerOf,
+		Output:   b.reportDiagnosis,
+	})
+	b.spans = newSpanMaker(config.Detail, b.measurer, b.examiner, b.accounts)
 	b.summaries = summary.NewStage(in.summaryConfig(config), b.timeline, m, namer, b.spans)
 
 	scopesConfig := in.scopes
+	scopesConfig.Follower = b.accounts
 	if len(config.Observers) > 0 {
 		b.notifier = newNotifier(config.Observers)
 		scopesConfig.Listener = b.notifier
@@ -128,6 +140,7 @@ func (b *Bridge) Process(batch *activity.Batch) {
 	for i := range batch.TrainingSteps {
 		b.addTrainingStep(&batch.TrainingSteps[i])
 	}
+	b.addCalls(batch.Calls)
 	b.runs.Join(batch)
 	b.joiner.Join(batch)
 	b.failures.Process(batch)
@@ -137,6 +150,7 @@ func (b *Bridge) Process(batch *activity.Batch) {
 
 	b.postCost()
 	b.summaries.CloseDue(b.examiner.HasCounters())
+	b.accounts.SettleDue()
 	if b.timeline.Now-b.measuredAt >= limits.MeasureEvery {
 		b.cost.Collect(false)
 		b.measure(b.timeline.Now - trialLength)
@@ -149,6 +163,7 @@ func (b *Bridge) Process(batch *activity.Batch) {
 func (b *Bridge) Flush() {
 	b.cost.NoteDrained()
 	b.postCost()
+	b.accounts.Flush()
 	b.summaries.Flush()
 	b.cost.Collect(true)
 	b.measure(b.timeline.Now)
@@ -163,6 +178,7 @@ func (b *Bridge) Close() {
 	b.reportGrowth(true)
 	b.cost.NoteDrained()
 	b.postCost()
+	b.accounts.Close()
 	b.summaries.Flush()
 	for _, d := range b.devices.All() {
 		b.closeAccounts(d)
@@ -180,6 +196,7 @@ func (b *Bridge) Measure(m Measurement) { b.out.measure(m) }
 func (b *Bridge) addWork(w *join.Work) {
 	w.Device.Metrics.Add(&w.Record, w.Launched, w.Names.Short, &w.Names.Series)
 	b.overhead.Add(&w.Item)
+	b.accounts.AddWork(w)
 	if w.Scope == nil {
 		b.cost.Add(w.Interval(), activity.LevelFull, w.Device, nil, nil)
 		b.summaries.Add(&w.Item, w.Device, nil)
@@ -225,6 +242,12 @@ func (b *Bridge) addLog(l activity.Log) {
 	}
 }
 
+func (b *Bridge) addCalls(calls []activity.Call) {
+	for i := range calls {
+		b.accounts.AddCall(&calls[i], b.scopes.FindAwake(calls[i].Scope))
+	}
+}
+
 func (b *Bridge) addKernelCounters(batch *activity.Batch) {
 	b.kernelCounters.Describe(batch.Catalog)
 	for i := range batch.Counters {
@@ -238,6 +261,11 @@ func (b *Bridge) addKernelCounters(batch *activity.Batch) {
 
 // countGapsInCapture counts the scopes that were not captured, and the times that capture was disturbed.
 func (b *Bridge) countGapsInCapture(batch *activity.Batch) {
+	for _, lost := range batch.Lost {
+		if lost.Reason != semconv.ReasonOutsideCapture && lost.Reason != semconv.ReasonUnknownKind {
+			b.accounts.NoteLoss()
+		}
+	}
 	for _, skipped := range batch.Skipped {
 		b.meter.Count(semconv.MetricScopesSkipped, skipped.Reason, int64(skipped.N))
 	}

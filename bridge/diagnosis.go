@@ -1,6 +1,15 @@
 package bridge
 
-import "github.com/otelgpu/opentelemetry-gpu/bridge/internal/diagnose"
+import (
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/account"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/diagnose"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/meter"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/attrs"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
+)
 
 // These types say where the time of a request went, and why. Package internal/diagnose describes their fields.
 type (
@@ -53,4 +62,45 @@ func CompareFindings(a, b Finding) int { return diagnose.CompareFindings(a, b) }
 // reportFinding hands the observers a finding about the whole process, which held from start to end.
 func (b *Bridge) reportFinding(f Finding, start, end int64) {
 	b.out.diagnosed(&Diagnosis{Level: b.timeline.Levels.At(end), Start: start, End: end, Findings: []Finding{f}})
+}
+
+// reportDiagnosis hands a stretch of a request to the observers and the metrics. The operation is nil for work outside
+// any scope.
+func (b *Bridge) reportDiagnosis(d *Diagnosis, operation *meter.Operation) {
+	b.out.diagnosed(d)
+	if !d.Shared {
+		b.measurer.losses.add(d, operation)
+	}
+}
+
+// tellStory gives a summary or a share its request's worst finding. If the span is to account for some of the
+// request's time, it also gets that account and the links to the requests that went first.
+func tellStory(span *Span, story account.Story) {
+	if story.Worst != nil {
+		span.Attributes = append(span.Attributes,
+			semconv.Finding.String(story.Worst.Kind),
+			semconv.FindingMessage.String(story.Message),
+		)
+	}
+	if story.Sum == nil {
+		return
+	}
+	if story.Worst != nil {
+		span.Attributes = append(span.Attributes,
+			semconv.FindingLost.Int64(story.Worst.Lost),
+			semconv.FindingAdvice.String(story.Worst.Advice()),
+		)
+	}
+	span.Attributes = story.Sum.Account.AppendAttributes(span.Attributes)
+	for _, blocker := range story.Sum.Behind() {
+		if blocker.Owner.Span.Valid() {
+			span.Links = append(span.Links, trace.Link{
+				SpanContext: attrs.SpanToOTel(blocker.Owner.Span),
+				Attributes: []attribute.KeyValue{
+					semconv.BehindTime.Int64(blocker.Time),
+					meter.OperationAttribute(blocker.Owner.Operation),
+				},
+			})
+		}
+	}
 }

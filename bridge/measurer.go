@@ -31,6 +31,7 @@ type measurer struct {
 	meter    *meter.Meter
 	namer    *naming.Namer
 	held     []Measurement
+	losses   losses
 
 	// These count the time for which capture was on and off, as far as it has been measured.
 	onTime, offTime         *meter.Series
@@ -65,6 +66,7 @@ func (m *measurer) measureCounters() {
 		}
 		m.out.measure(m.out.measurementOf(coverage, now))
 	}
+	m.measureLosses()
 	m.meter.Collect(func(p meter.Point) { m.send(m.out.measurementOf(p, now)) })
 }
 

@@ -31,7 +31,7 @@ type Measurement struct {
 	Value      float64 // in the metric's unit
 	Time       time.Time
 
-	// Span is the parent span behind a histogram's observation, for exemplars.
+	// Span is the parent span behind a histogram's observation or a counter's increment, for exemplars.
 	Span trace.SpanContext
 
 	// Unscoped says that Span is one that the bridge makes, in a trace whose trees have [Tree.Unscoped].

@@ -6,6 +6,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/account"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/diagnose"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/interval"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/limits"
@@ -22,7 +23,7 @@ const (
 	threadsGeneration = 1 << 12
 
 	// summaryAttributes and ownSpanAttributes are room for the attributes that most such spans have.
-	summaryAttributes = 19
+	summaryAttributes = 30
 	ownSpanAttributes = 5
 )
 
@@ -34,18 +35,20 @@ type spanMaker struct {
 	meter    *meter.Meter
 	measurer *measurer
 	examiner *diagnose.Examiner
+	accounts *account.Stage
 
 	threadNames aging.Map[uint32, string]
 	emitted     *meter.Series
 }
 
-func newSpanMaker(detail Detail, measurer *measurer, examiner *diagnose.Examiner) *spanMaker {
+func newSpanMaker(detail Detail, measurer *measurer, examiner *diagnose.Examiner, accounts *account.Stage) *spanMaker {
 	m := &spanMaker{
 		detail:   detail,
 		out:      measurer.out,
 		meter:    measurer.meter,
 		measurer: measurer,
 		examiner: examiner,
+		accounts: accounts,
 		emitted:  meter.NewSeries(semconv.MetricSpansEmitted),
 	}
 	m.threadNames.Limit = threadsGeneration
@@ -67,6 +70,7 @@ func (m *spanMaker) Summary(s *summary.Summary) {
 	}
 	tree := m.newTree(&s.Place, semconv.SummaryName, s.Interval)
 	tree.Summary.Attributes = reading.AppendAttributes(m.attributesOfSummary(s))
+	tellStory(&tree.Summary, m.accounts.StoryOfSummary(s))
 	tree.markFailed(s.Failure)
 	tree.activities = s.Activities
 	tree.rollups = s.Rollups
@@ -161,6 +165,7 @@ func (m *spanMaker) Share(s *summary.Share) {
 	tree := m.newTree(&s.Place, semconv.ShareName, s.Interval)
 	tree.Summary.Attributes = list
 	tree.Summary.Links = s.Links
+	tellStory(&tree.Summary, m.accounts.StoryOfShare(s))
 	m.send(tree)
 }
 

@@ -105,12 +105,14 @@ var (
 		"Summed device time of an operation in the summaries that got a verdict. Carries the scope's attributes.",
 		Operation, Bound)
 	MetricFindingLostTime = define("gpu.finding.lost.time", Counter, "s",
-		"Estimate of the time that requests lost to a finding. Carries exemplars.",
-		Operation, Finding)
+		"Estimate of the time that requests lost to a finding. Carries the scope's attributes, and exemplars.",
+		Operation, CostRemainder, Finding)
 	MetricFailures = define("gpu.failures", Counter, "{request}",
 		"Requests that failed on a GPU. Carries exemplars.", Operation, ErrorType)
 	MetricRequestTime = define("gpu.request.time", Counter, "s",
-		"Summed time of the requests that were accounted for. Time lost is a share of it.", Operation)
+		"Summed time of the requests that were accounted for. Time lost is a share of it. "+
+			"Carries the scope's attributes.",
+		Operation, CostRemainder)
 	MetricCostTime = define("gpu.cost.time", Counter, "s",
 		"Share of a device's busy time, or of its held time at the level `light`. "+
 			"A process's work that overlaps splits it evenly, and processes get their own turns. "+

@@ -89,6 +89,14 @@ const (
 	NeighbourUntraced = "untraced"
 )
 
+// Values of gpu.cost.remainder.
+const (
+	// Work outside any scope.
+	RemainderUnscoped = "unscoped"
+	// The energy of idle time, and of work that was not captured.
+	RemainderUntraced = "untraced"
+)
+
 // Values of gpu.step.part, which are also the names of the parts' spans.
 const (
 	// The wait for a `DataLoader`.

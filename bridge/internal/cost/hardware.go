@@ -259,7 +259,8 @@ func (m *Machine) measure(expired int64) {
 		g.ledger.settleDue(m.now)
 		joules := g.energy.expire(expired)
 		if joules > 0 {
-			h.addDerived(semconv.MetricCostEnergy, g.identity.IDOnly(), joules, semconv.CostRemainder, "untraced")
+			h.addDerived(semconv.MetricCostEnergy, g.identity.IDOnly(), joules, semconv.CostRemainder,
+				semconv.RemainderUntraced)
 		}
 		if g.hasNewSamples {
 			g.hasNewSamples = false

@@ -168,7 +168,7 @@ func (d *deviceAccounts) openLevel(level activity.Level) levelAccounts {
 		labels:      []attribute.KeyValue{d.identity.IDAttribute(), meter.LevelAttribute(level)},
 		byOperation: map[*meter.Operation]*account{},
 	}
-	l.unscoped = l.newAccount(semconv.CostRemainder.String("unscoped"))
+	l.unscoped = l.newAccount(semconv.CostRemainder.String(semconv.RemainderUnscoped))
 	l.overflow = l.newAccount(semconv.Overflow.Bool(true))
 	return l
 }

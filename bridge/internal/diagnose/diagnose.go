@@ -1,9 +1,10 @@
-// Package diagnose says what limited a piece of work.
+// Package diagnose says why a request was slow, and what limited a piece of work.
 //
-// An [Examiner] gathers the evidence on a finished summary, or on one kernel, and applies the rules to it. The
-// result is a [Reading], which the bridge puts on the span and in the metrics. Each rule has a file of its own:
-// verdict.go tells compute-bound from memory-bound and launch-bound work. Without hardware counters, every reading
-// is empty.
+// Package account measures a [Stretch] of a request's time, and [Examiner.Examine] applies the rules to it. Each rule
+// has a file of its own, and a line in rules.go. A [Sum] adds stretches up and decides which findings matter. The
+// bridge's observers get the result as a [Diagnosis], and may add those up in a [Digest].
+//
+// The [Examiner] also takes a [Reading] of the hardware counters for a summary or a kernel (verdict.go).
 package diagnose
 
 import (
@@ -49,7 +50,11 @@ func (r *Reading) AppendAttributes(list []attribute.KeyValue) []attribute.KeyVal
 type Examiner struct {
 	process *cost.Process
 	kernels *cost.KernelCounters
-	records []interval.Interval // working memory
+
+	// These fields are working memory.
+	records  []interval.Interval
+	found    Finding
+	examined Sum
 }
 
 // NewExaminer returns an examiner that reads the sampled counters through process, and the exact ones in kernels.
@@ -92,7 +97,7 @@ func (e *Examiner) examine(d *work.Device, records []interval.Interval) Reading 
 	if len(survey.Counters) == 0 {
 		return Reading{}
 	}
-	overlapped := float64(survey.Others) > overlapShare*float64(survey.Compared)
+	overlapped := isOverlapped(&survey)
 	reading := Reading{counters: survey.Counters, overlapped: overlapped || survey.Neighbours}
 	// A verdict that rests on another request's kernels would mislead.
 	if !overlapped {
@@ -100,3 +105,6 @@ func (e *Examiner) examine(d *work.Device, records []interval.Interval) Reading 
 	}
 	return reading
 }
+
+// isOverlapped reports whether other work ran for a notable part of the surveyed time.
+func isOverlapped(s *cost.Survey) bool { return float64(s.Others) > overlapShare*float64(s.Compared) }

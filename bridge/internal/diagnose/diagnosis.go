@@ -29,7 +29,8 @@ type Diagnosis struct {
 	// Member says that the request is a member of request batches. Its own work is then all the work of its steps.
 	Member bool
 
-	// Shared says that this is a request batch, whose time its members' diagnoses have too.
+	// Shared says that other diagnoses have this time too. It is that of a request batch, which its members have, or
+	// of work outside any scope that ran beside requests.
 	Shared bool
 
 	Level      activity.Level
@@ -53,12 +54,15 @@ type Diagnosis struct {
 	// Failure is nil unless the request has failed. A failure comes in a diagnosis of its own, which has no length,
 	// and whose only finding puts the failure into words.
 	Failure *work.Failure
+
+	all []Finding // with those that are too small to matter here, for a [Digest]
 }
 
 // A Blocker is a request that another one waited behind.
 type Blocker struct {
 	Request uint64     // as in its own diagnoses
 	Owner   work.Owner // as in its own diagnoses
+	Trace   [16]byte   // as in its own diagnoses
 	Time    int64      // of the wait
 }
 
@@ -66,9 +70,24 @@ type Blocker struct {
 func (d *Diagnosis) Clone() *Diagnosis {
 	clone := *d
 	clone.Behind = slices.Clone(d.Behind)
-	clone.Findings = slices.Clone(d.Findings)
-	for i := range clone.Findings {
-		clone.Findings[i] = clone.Findings[i].Clone()
-	}
+	clone.Findings = cloneFindings(d.Findings)
+	clone.all = cloneFindings(d.all)
 	return &clone
+}
+
+func cloneFindings(findings []Finding) []Finding {
+	clones := slices.Clone(findings)
+	for i := range clones {
+		clones[i] = clones[i].Clone()
+	}
+	return clones
+}
+
+// Conclude sets the account, the launches, the blockers and the findings to those of a sum, whose memory they share.
+func (d *Diagnosis) Conclude(s *Sum) {
+	d.Account = s.Account
+	d.Launches = s.Launches
+	d.Behind = s.Behind()
+	d.Findings = s.Findings()
+	d.all = s.findings
 }

@@ -46,6 +46,9 @@ type Evidence struct {
 	// Victims counts the requests that failed for the fault of another.
 	Victims int64
 
+	// IsEstimate says that some of the time lost was not seen, and is deduced.
+	IsEstimate bool
+
 	// Causes are the largest by time, and are merged by name.
 	Causes []Cause
 }
@@ -81,12 +84,21 @@ func (f *Finding) Merge(other *Finding) {
 	f.Evidence.Time += other.Evidence.Time
 	f.Evidence.Bytes += other.Evidence.Bytes
 	f.Evidence.Victims += other.Evidence.Victims
+	f.Evidence.IsEstimate = f.Evidence.IsEstimate || other.Evidence.IsEstimate
 	for _, cause := range other.Evidence.Causes {
 		f.Evidence.AddCause(cause)
 	}
 	for _, blame := range other.Traces {
 		f.blame(blame)
 	}
+}
+
+// chiefCause returns the cause with the most time, or the zero value if there is none.
+func (f *Finding) chiefCause() Cause {
+	if len(f.Evidence.Causes) == 0 {
+		return Cause{}
+	}
+	return f.Evidence.Causes[0]
 }
 
 // AddCause adds to the cause of the same name. Past the limit, it forgets the cause with the least time.

@@ -87,3 +87,14 @@ func (a *Account) Add(other *Account) {
 		a[part] += time
 	}
 }
+
+// AppendAttributes appends the total, and each part that is not zero.
+func (a *Account) AppendAttributes(list []attribute.KeyValue) []attribute.KeyValue {
+	list = append(list, semconv.AccountTotal.Int64(a.Total()))
+	for part, time := range a {
+		if time != 0 {
+			list = append(list, parts[part].key.Int64(time))
+		}
+	}
+	return list
+}

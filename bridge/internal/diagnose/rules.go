@@ -1,12 +1,5 @@
 package diagnose
 
-import (
-	"github.com/otelgpu/opentelemetry-gpu/activity"
-	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/cost"
-	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/interval"
-	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/work"
-)
-
 // rules has a line for each kind of finding. Each rule has a file of its own.
 var rules = []*rule{
 	// Failures.
@@ -14,6 +7,14 @@ var rules = []*rule{
 	deviceFaultRule,
 
 	// Faults of the program.
+	launchRule,
+	hostRule,
+	syncRule,
+	pageableRule,
+	allocationRule,
+	compilationRule,
+	queuedRule,
+	communicationRule,
 
 	// Faults of its surroundings.
 	neighbourRule,
@@ -21,6 +22,9 @@ var rules = []*rule{
 	growthRule,
 
 	// The GPU's own limit.
+	computeRule,
+	memoryRule,
+	gpuRule,
 }
 
 // A rank orders findings before their lost time does.
@@ -47,6 +51,9 @@ type rule struct {
 	// too small. It is nil for a finding that is made elsewhere, such as one about the process.
 	find func(e *Examiner, s *Stretch, f *Finding) bool
 
+	// notableShare returns the share of the examined time from which a fault is reported. It may be nil.
+	notableShare func(*Finding) float64
+
 	// message and advice return one sentence each. The finding may be the sum of many.
 	message func(*Finding) string
 	advice  func(*Finding) string
@@ -66,27 +73,4 @@ func ruleOf(kind string) *rule {
 		}
 	}
 	return unknownRule
-}
-
-// A Stretch is what the rules know about the time that one [Diagnosis] covers.
-type Stretch struct {
-	interval.Interval
-	Level   activity.Level
-	Account Account
-
-	// Devices has the request's work on each device that it used.
-	Devices []DeviceWork
-
-	neighbours []cost.Neighbour // Examiner.timeOfNeighbours sets them.
-}
-
-// DeviceWork is a request's work on one device. Both lists are sorted, and none of their intervals overlap.
-type DeviceWork struct {
-	Device *work.Device
-
-	// Ran is when its work ran, or held a stream.
-	Ran []interval.Interval
-
-	// Waited is when its work had been launched, and no work of this process ran.
-	Waited []interval.Interval
 }

@@ -7,11 +7,29 @@ import (
 
 // lostText returns the time that a finding lost, with its share of the time that was examined: "12 ms of 40 ms (30%)".
 func lostText(f *Finding) string {
+	text := durationText(f.Lost)
+	if f.Evidence.IsEstimate {
+		text = "about " + text
+	}
 	wall := f.Evidence.Wall
 	if wall <= 0 {
-		return durationText(f.Lost)
+		return text
 	}
-	return fmt.Sprintf("%s of %s (%.0f%%)", durationText(f.Lost), durationText(wall), 100*float64(f.Lost)/float64(wall))
+	return fmt.Sprintf("%s of %s (%.0f%%)", text, durationText(wall), 100*float64(f.Lost)/float64(wall))
+}
+
+// callsText returns the calls in a finding's evidence, such as " in 12 calls, mostly of cudaFree", or "" for none.
+func callsText(f *Finding) string {
+	name := f.chiefCause().Name
+	calls := " in " + countText(max(f.Evidence.Count, 1), "call", "calls")
+	switch {
+	case name == "":
+		return ""
+	case len(f.Evidence.Causes) == 1:
+		return calls + " of " + name
+	default:
+		return calls + ", mostly of " + name
+	}
 }
 
 // durationText returns nanoseconds in a unit that suits them.

@@ -23,6 +23,25 @@ func (i Interval) Overlap(other Interval) int64 {
 	return max(min(i.End, other.End)-max(i.Start, other.Start), 0)
 }
 
+// Within returns the part of an interval that lies in another. If there is none, the result is empty, and lies at the
+// nearer end of the other.
+func (i Interval) Within(other Interval) Interval {
+	start := min(max(i.Start, other.Start), other.End)
+	return Interval{start, max(min(i.End, other.End), start)}
+}
+
+// AppendJoined appends an interval to a sorted and disjoint list, none of whose intervals starts later. It joins the
+// interval to the last one if they touch, and leaves it out if it is empty.
+func AppendJoined(list []Interval, next Interval) []Interval {
+	last := len(list) - 1
+	if last >= 0 && next.Start <= list[last].End {
+		list[last].End = max(list[last].End, next.End)
+	} else if next.End > next.Start {
+		list = append(list, next)
+	}
+	return list
+}
+
 // Spanning returns the shortest interval that contains both.
 func (i Interval) Spanning(other Interval) Interval {
 	return Interval{min(i.Start, other.Start), max(i.End, other.End)}

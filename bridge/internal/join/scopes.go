@@ -53,6 +53,12 @@ type Listener interface {
 	ScopeEnded(s *Scope)
 }
 
+// A Follower is told of each scope at once, when it has been placed in a trace and when it ends. The parent may be nil.
+type Follower interface {
+	BeginScope(given *activity.Scope, s, parent *Scope)
+	EndScope(s *Scope)
+}
+
 // ScopesConfig sets up [Scopes].
 type ScopesConfig struct {
 	// ReadNames derives operations from the names of spans and ranges, and tells a library's ranges from the
@@ -62,8 +68,9 @@ type ScopesConfig struct {
 	// GoroutineLanes says that a thread past [activity.GoroutineLanes] is the lane of a goroutine.
 	GoroutineLanes bool
 
-	// Listener may be nil.
+	// Listener and Follower may be nil.
 	Listener Listener
+	Follower Follower
 }
 
 // Scopes follows the scopes of one process. It gives each its labels, and has the summary stage place it in a trace.
@@ -109,7 +116,7 @@ func (t *Scopes) Process(batch *activity.Batch) {
 		given := &batch.Scopes[i]
 		if !beginsDormant(given) {
 			t.begin(given)
-		} else if t.findAwake(given.ID) == nil {
+		} else if t.FindAwake(given.ID) == nil {
 			t.dormant.add(given, t.timeline.OrNow(given.Start))
 		}
 	}
@@ -127,7 +134,7 @@ func (t *Scopes) Process(batch *activity.Batch) {
 
 // Find returns the scope with an id, or nil. A dormant scope begins now, since something refers to it.
 func (t *Scopes) Find(id uint64) *Scope {
-	s := t.findAwake(id)
+	s := t.FindAwake(id)
 	if s != nil {
 		return s
 	}
@@ -138,7 +145,7 @@ func (t *Scopes) Find(id uint64) *Scope {
 	// While a batch's scopes begin, Process announces them, after their ends are known.
 	isAnnounced := len(t.unannounced) == 0
 	t.begin(&dormant.Scope)
-	s = t.findAwake(id)
+	s = t.FindAwake(id)
 	if dormant.ended {
 		t.end(s, dormant.end)
 	}
@@ -148,7 +155,8 @@ func (t *Scopes) Find(id uint64) *Scope {
 	return s
 }
 
-func (t *Scopes) findAwake(id uint64) *Scope {
+// FindAwake returns the scope with an id, or nil if that is unknown or dormant.
+func (t *Scopes) FindAwake(id uint64) *Scope {
 	s, ok := t.plain.Get(id)
 	if !ok {
 		s, _ = t.ranges.Get(id)
@@ -198,6 +206,9 @@ func (t *Scopes) begin(given *activity.Scope) {
 	} else {
 		t.plain.Put(s.ID, s)
 	}
+	if t.config.Follower != nil {
+		t.config.Follower.BeginScope(given, s, parent)
+	}
 	if t.config.Listener != nil {
 		t.unannounced = append(t.unannounced, newScope{given, s})
 	}
@@ -218,6 +229,9 @@ func (t *Scopes) end(s *Scope, at int64) {
 	s.Ended = true
 	s.End = at
 	t.summaries.EndScope(&s.Scope)
+	if t.config.Follower != nil {
+		t.config.Follower.EndScope(s)
+	}
 	if s.announced {
 		t.config.Listener.ScopeEnded(s)
 	}

@@ -35,6 +35,9 @@ type Summary struct {
 	// Failure is that of its request, if this summary is to carry it.
 	Failure *work.Failure
 
+	// Request is the [Scope.Request] of its last record. It is nil for a summary of unscoped work.
+	Request any
+
 	// Partial says that capture was off during one of its scopes.
 	Partial bool
 
@@ -130,6 +133,7 @@ func (w *windows) emit(closed []*openSummary) {
 		// Folded ranges with nothing above them are mixed with all other unscoped work, so they give it no labels.
 		if s.firstScope != nil && s.parent != &w.unscoped {
 			w.finished.Labels = s.firstScope.Labels
+			w.finished.Request = s.lastScope.Request
 			w.finished.Partial = w.isPartial(s)
 		}
 		if s.parent.traced {

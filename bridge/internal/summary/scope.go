@@ -19,6 +19,9 @@ type Scope struct {
 	Unfinished bool // It was ended because it was forgotten, and not by the program.
 	Inferred   bool
 
+	// Request is the request that the scope works for. Package account sets and reads it.
+	Request any
+
 	ownsParent bool // The parent is this scope's own span.
 	inherited
 }
@@ -46,6 +49,9 @@ func (s *Scope) ProgramSpan() activity.SpanContext {
 
 // ParentSpan returns the span under which the scope's work goes. It is invalid if there is none.
 func (s *Scope) ParentSpan() activity.SpanContext { return s.parent.span }
+
+// IsTraced reports whether the scope's work gets spans.
+func (s *Scope) IsTraced() bool { return s.parent.traced }
 
 // BatchID returns the scope of the request batch that shares out the scope's work, or zero.
 func (s *Scope) BatchID() uint64 {

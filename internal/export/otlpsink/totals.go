@@ -19,9 +19,9 @@ import (
 
 // These bound the bytes that a series takes in a request.
 const (
-	pointSize     = 128
-	bucketSize    = 80 // with its bound and its exemplar
-	attributeSize = 16 // besides its key and its value
+	pointSize     = 192 // with an exemplar
+	bucketSize    = 80  // with its bound and its exemplar
+	attributeSize = 16  // besides its key and its value
 )
 
 // totals sums measurements into series. The bridge caps their number.
@@ -51,7 +51,7 @@ type series struct {
 	value      float64
 	size       int // bytes in a request, at most
 
-	// Of a histogram. Each bucket has its latest exemplar.
+	// Only a histogram has a count and buckets. Each bucket has its latest exemplar, and so may a counter.
 	count     uint64
 	buckets   []uint64
 	exemplars []metricdata.Exemplar[float64]
@@ -80,21 +80,23 @@ func (t *totals) add(m bridge.Measurement) {
 	}
 	s.value += m.Value
 	if m.Metric.Instrument != semconv.Histogram {
+		if m.Span.IsSampled() {
+			s.exemplars = []metricdata.Exemplar[float64]{exemplarOf(m)}
+		}
 		return
 	}
 	bucket := sort.SearchFloat64s(m.Metric.Buckets, m.Value)
 	s.count++
 	s.buckets[bucket]++
 	if m.Span.IsSampled() {
-		traceID := m.Span.TraceID()
-		spanID := m.Span.SpanID()
-		s.exemplars[bucket] = metricdata.Exemplar[float64]{
-			Time:    m.Time,
-			Value:   m.Value,
-			TraceID: traceID[:],
-			SpanID:  spanID[:],
-		}
+		s.exemplars[bucket] = exemplarOf(m)
 	}
+}
+
+func exemplarOf(m bridge.Measurement) metricdata.Exemplar[float64] {
+	traceID := m.Span.TraceID()
+	spanID := m.Span.SpanID()
+	return metricdata.Exemplar[float64]{Time: m.Time, Value: m.Value, TraceID: traceID[:], SpanID: spanID[:]}
 }
 
 // restart forgets what has accumulated. A gauge or an up-down counter states a
@@ -233,12 +235,12 @@ func (t *totals) data(m *semconv.Metric, list []*series) metricdata.Aggregation 
 
 func points[N int64 | float64](list []*series, start, now time.Time) (out []metricdata.DataPoint[N]) {
 	for _, s := range list {
-		out = append(out, metricdata.DataPoint[N]{
-			Attributes: s.attributes,
-			StartTime:  start,
-			Time:       now,
-			Value:      N(s.value),
-		})
+		point := metricdata.DataPoint[N]{Attributes: s.attributes, StartTime: start, Time: now, Value: N(s.value)}
+		for _, e := range s.exemplars {
+			exemplar := metricdata.Exemplar[N]{Time: e.Time, Value: N(e.Value), TraceID: e.TraceID, SpanID: e.SpanID}
+			point.Exemplars = append(point.Exemplars, exemplar)
+		}
+		out = append(out, point)
 	}
 	return out
 }

@@ -75,7 +75,7 @@ func isDelta(data metricdata.Aggregation) bool {
 	}
 }
 
-// eachPoint visits the attributes of each point, with the bytes of its buckets.
+// eachPoint visits the attributes of each point, with the bytes of its buckets and exemplars.
 func eachPoint(data metricdata.Aggregation, visit func(attributes attribute.Set, extra int)) {
 	switch data := data.(type) {
 	case metricdata.Sum[int64]:
@@ -95,7 +95,7 @@ func eachPoint(data metricdata.Aggregation, visit func(attributes attribute.Set,
 
 func eachNumber[N int64 | float64](points []metricdata.DataPoint[N], visit func(attribute.Set, int)) {
 	for _, p := range points {
-		visit(p.Attributes, 0)
+		visit(p.Attributes, exemplarSize*cap(p.Exemplars))
 	}
 }
 

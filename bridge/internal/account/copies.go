@@ -1,0 +1,198 @@
+package account
+
+import (
+	"strings"
+	"time"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/diagnose"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/interval"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/join"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/limits"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/work"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
+)
+
+// This file says how much longer copies took because their host memory was pageable.
+
+const (
+	// largeCopy is the size from which a copy's time depends on its rate. The driver does not hold the host to copy
+	// less than this to a device.
+	largeCopy = 64 << 10
+
+	// measuredCopy is the size from which a pinned copy shows the rate of the link.
+	measuredCopy = 4 << 20
+
+	// These rates are in bytes a nanosecond. The first two are what pinned copies reach over 16 lanes of PCIe 4 and 5.
+	pcie4Rate = 25.0
+	pcie5Rate = 52.0
+
+	// usualPageableRate and slowestPageableRate serve light mode, which does not time a copy by itself.
+	usualPageableRate   = 10.0
+	slowestPageableRate = 3.0
+
+	// maxCopies bounds the pageable copies that a request keeps apart. Further ones are added to the last.
+	maxCopies = 1 << 9
+
+	// callSlack is how far the start of a copy's call may lie from the time of its launch.
+	callSlack = int64(100 * time.Microsecond)
+)
+
+// pcie5Models are parts of the names of devices that have a link of PCIe 5, or a faster one.
+var pcie5Models = []string{"H100", "H200", "H800", "H20", "B100", "B200", "B300", "Blackwell", "RTX 50", "MI3"}
+
+// A pageableCopy is a large copy from or to pageable memory, or all those of a run.
+type pageableCopy struct {
+	interval.Interval                   // of the record, or of the run
+	called            interval.Interval // holds the start of its call
+	count, bytes      int64
+	pinnedTime        int64 // that it would take from pinned memory
+	isInRun           bool
+}
+
+// pinnedRates has the rate of pinned copies for each device's slot, or zero until that is needed or measured.
+type pinnedRates [limits.MaxDevices]struct {
+	rate       float32
+	isMeasured bool
+}
+
+// timeOf returns how long a pinned copy takes.
+func (all *pinnedRates) timeOf(d *work.Device, bytes int64) int64 {
+	known := &all[d.Slot]
+	if known.rate == 0 {
+		known.rate = assumedRate(d)
+	}
+	return int64(float32(bytes) / known.rate)
+}
+
+func assumedRate(d *work.Device) float32 {
+	for _, kv := range d.Identity {
+		for _, model := range pcie5Models {
+			if kv.Key == semconv.HWModel && strings.Contains(kv.Value.AsString(), model) {
+				return pcie5Rate
+			}
+		}
+	}
+	return pcie4Rate
+}
+
+// measure takes the rate of a pinned copy, if it is the best so far.
+func (all *pinnedRates) measure(d *work.Device, rate float32) {
+	known := &all[d.Slot]
+	if !known.isMeasured || rate > known.rate {
+		known.rate = rate
+		known.isMeasured = true
+	}
+}
+
+// noteCopy notes the record of a copy, and returns its traits.
+func (st *Stage) noteCopy(l *ledger, w *join.Work) traits {
+	bytes := int64(min(w.Bytes, maxCallBytes))
+	if w.HostMemory == activity.Pinned && bytes >= measuredCopy && w.Duration() > 0 {
+		st.pinned.measure(w.Device, float32(bytes)/float32(w.Duration()))
+	}
+	if w.HostMemory != activity.Pageable || bytes < largeCopy {
+		return isTransfer
+	}
+	l.addCopy(pageableCopy{
+		Interval:   w.Interval(),
+		called:     interval.New(w.Launched-callSlack, w.Launched+callSlack),
+		count:      1,
+		bytes:      bytes,
+		pinnedTime: st.pinned.timeOf(w.Device, bytes),
+	})
+	return isTransfer | isPageable
+}
+
+func (st *Stage) noteCopiesOfRun(l *ledger, run *join.Run) {
+	c := pageableCopy{Interval: run.Interval(), called: interval.New(run.Launched-callSlack, run.End), isInRun: true}
+	for i := range run.Tallies {
+		t := &run.Tallies[i]
+		if t.HostMemory == activity.Pageable && t.Count > 0 && t.Bytes >= largeCopy*uint64(t.Count) {
+			c.count += int64(t.Count)
+			c.bytes += int64(min(t.Bytes, maxCallBytes))
+		}
+	}
+	if c.count > 0 {
+		c.pinnedTime = st.pinned.timeOf(run.Device, c.bytes)
+		l.addCopy(c)
+	}
+}
+
+func (l *ledger) addCopy(c pageableCopy) {
+	if len(l.copies) < maxCopies {
+		l.copies = append(l.copies, c)
+		return
+	}
+	last := &l.copies[len(l.copies)-1]
+	last.called = last.called.Spanning(c.called)
+	last.count += c.count
+	last.bytes += c.bytes
+	last.pinnedTime += c.pinnedTime
+}
+
+// copiesPageable reports whether a copy call is that of a large pageable copy. Any other only waited for the device.
+func (l *ledger) copiesPageable(c *call) bool {
+	if c.bytes != 0 && c.bytes < largeCopy {
+		return false
+	}
+	for i := range l.copies {
+		if l.copies[i].called.Start <= c.Start && c.Start <= l.copies[i].called.End {
+			return true
+		}
+	}
+	return false
+}
+
+// excessOfCopies returns for how much of a time pageable copies ran that pinned ones would have been done with.
+func (l *ledger) excessOfCopies(during interval.Interval) (excess int64) {
+	for i := range l.copies {
+		c := &l.copies[i]
+		excess += during.Overlap(interval.New(c.Start+c.pinnedTime, c.End))
+	}
+	return excess
+}
+
+// measureCopies finds how much sooner the request's work would have been done if its copies had been pinned.
+func (s *sweep) measureCopies() {
+	l := s.request.ledger
+	if len(l.copies) == 0 {
+		return
+	}
+	var asPinned []interval.Interval
+	for _, c := range l.copies {
+		took := c.Length()
+		if c.isInRun {
+			took = s.timeOfCopiesInRun(&c)
+		} else {
+			asPinned = append(asPinned, interval.New(c.Start, c.Start+min(took, c.pinnedTime)).Within(s.Interval))
+		}
+		if c.End > s.End {
+			continue
+		}
+		s.Pageable.Count += c.count
+		s.Pageable.Bytes += c.bytes
+		s.Pageable.Time += took
+		if c.isInRun {
+			s.Pageable.Lost += max(took-c.pinnedTime, 0)
+		}
+	}
+	if l.traits&isPageable != 0 {
+		s.Pageable.Lost += s.timeWithout(0, nil) - s.timeWithout(isPageable, asPinned)
+	}
+}
+
+// timeOfCopiesInRun estimates how long the pageable copies of a run took. Their calls last until the copies are
+// nearly done, but may first have waited for the run's earlier work.
+func (s *sweep) timeOfCopiesInRun(c *pageableCopy) int64 {
+	var inCalls int64
+	for _, h := range s.stalls.holds {
+		if h.part == diagnose.PartCopy {
+			inCalls += h.Overlap(c.Interval)
+		}
+	}
+	if inCalls == 0 || float64(inCalls) > float64(c.bytes)/slowestPageableRate {
+		return min(c.Length(), int64(float64(c.bytes)/usualPageableRate))
+	}
+	return inCalls
+}

@@ -1,0 +1,91 @@
+package account
+
+import (
+	"sort"
+	"time"
+
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/diagnose"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/interval"
+)
+
+// This file estimates for how long the device idled inside the runs of light mode, whose gaps are not recorded.
+//
+// It rests on the backlog: how long the device went on with a run after the host had launched the last of it. A device
+// that is the limit ends with a long backlog. A run that ends right after its last launch was as slow as the host.
+
+const (
+	// leastKernel is the time that a device spends on the smallest kernel, with the gap after it.
+	leastKernel = int64(2500 * time.Nanosecond)
+
+	// smallLaunch is the held time for each launch below which a run is taken for launch-bound, even if it is not
+	// known when its last launch was.
+	smallLaunch = int64(40 * time.Microsecond)
+
+	// severalLaunches is the number from which it is no chance that a run ends when its host stops launching.
+	severalLaunches = 4
+)
+
+// lookIntoRuns adds the idle time inside the request's runs to the stalls.
+func (s *sweep) lookIntoRuns() {
+	pieces := s.request.ledger.pieces
+	s.scratch = interval.SortRuns(pieces, func(p *piece) int64 { return p.launched }, s.scratch)
+	for i := range pieces {
+		p := &pieces[i]
+		if p.traits != isRun || p.ran().Overlap(s.Interval) == 0 {
+			continue
+		}
+		// The host had launched the last of the run when it began the next, left the request or waited for the device.
+		leftAt := int64(never)
+		if i+1 < len(pieces) {
+			leftAt = pieces[i+1].launched
+		} else if s.request.openScopes == 0 && s.request.hostEnd > p.launched {
+			leftAt = s.request.hostEnd
+		}
+		s.lookIntoRun(p, leftAt)
+	}
+}
+
+func (s *sweep) lookIntoRun(p *piece, leftAt int64) {
+	holds := s.stalls.holds
+	first := sort.Search(len(holds), func(i int) bool { return holds[i].Start >= p.launched-usualLatency })
+	var inCalls diagnose.Account
+	for _, h := range holds[first:] {
+		if h.Start >= min(leftAt, p.end+longGap) {
+			break
+		}
+		if h.part == diagnose.PartSync && h.Start > p.launched {
+			leftAt = h.Start
+		} else if h.isWork() {
+			inCalls[h.part] += h.Overlap(interval.New(p.start, min(leftAt, p.end)))
+		}
+	}
+	fed := interval.New(p.start, min(leftAt, p.end)) // the time in which the device may have caught up with the host
+	if fed.Length() <= 0 {
+		return
+	}
+	backlog := p.end - fed.End
+	share := max(1-float64(backlog)/float64(fed.Length()), 0)
+	share *= float64(fed.Overlap(s.Interval)) / float64(fed.Length())
+	charge := func(part diagnose.Part, time int64) {
+		idle := int64(share * float64(max(time, 0)))
+		s.Stalls[part].Lost += idle
+		s.IdleWhileHeld += idle
+	}
+
+	rest := fed.Length() - inCalls.Total()
+	launches := int64(p.launches)
+	pace := (fed.End - p.launched - inCalls.Total()) / launches
+	keptUp := leftAt-p.end < usualLatency+pace && backlog < pace/2+usualLatency && launches >= severalLaunches
+	for part, time := range inCalls {
+		if diagnose.Part(part) != diagnose.PartCopy {
+			charge(diagnose.Part(part), time)
+		}
+	}
+	switch {
+	case pace <= smallLaunch || keptUp && pace < longGap:
+		charge(diagnose.PartLaunching, rest-launches*leastKernel)
+	case keptUp:
+		charge(diagnose.PartHost, rest-launches*max(backlog, leastKernel))
+		s.Stalls[diagnose.PartHost].Count += launches
+	}
+}
