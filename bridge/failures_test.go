@@ -238,6 +238,24 @@ func TestAFaultWithSeveralRequestsInFlightBlamesNoneAlone(t *testing.T) {
 	assert.Contains(t, r.failed(t)[1].Error, "any of 2 requests may have caused it")
 }
 
+func TestALaunchWithoutARecordIsBlamedOnlyIfNoneHasOne(t *testing.T) {
+	for _, hasRecord := range []bool{false, true} {
+		r := newFailureRig(t)
+		r.kernel(&r.batch, r.request(1), "captured or lost", ms, 0, 0)
+		r.batch.Records = nil
+		witness := r.request(2)
+		want := map[uint64]string{1: semconv.ErrorDeviceFault, 2: semconv.ErrorContextLost}
+		if hasRecord {
+			r.unfinished(witness, "fatal", 2*ms)
+			want = map[uint64]string{2: semconv.ErrorDeviceFault}
+		}
+		r.call(activity.CallWait, witness, 3*ms, faulted)
+		r.send(&r.batch, 50*ms)
+		r.Close()
+		assert.Equal(t, want, r.errorTypes(t))
+	}
+}
+
 func TestAFaultOfANewContextIsANewFault(t *testing.T) {
 	r := newFailureRig(t)
 	r.call(activity.CallWait, r.request(1), ms, faulted)

@@ -28,6 +28,9 @@ const (
 
 	// longestFlight is how long before a fault its kernel may have been launched.
 	longestFlight = int64(time.Minute)
+
+	// longestNamelessFlight is the same for a launch that has no record.
+	longestNamelessFlight = int64(2 * time.Second)
 )
 
 // A history has what tells, after a fault, which work was in flight.
@@ -59,7 +62,7 @@ func (h *history) noteCall(call *activity.Call) {
 }
 
 // wasAwaited reports whether a wait has succeeded that began after a launch, on its thread or in its scope.
-func (h *history) wasAwaited(u *join.Unfinished) bool {
+func (h *history) wasAwaited(u join.Unfinished) bool {
 	byThread, _ := h.byThread.Get(u.Thread)
 	var byScope int64
 	if u.Scope != nil {
@@ -98,12 +101,20 @@ func (j *Judge) inFlight(in *incident) []join.Unfinished {
 	})
 	slices.SortStableFunc(all, func(a, b join.Unfinished) int { return cmp.Compare(a.Launched, b.Launched) })
 
-	notAwaited := slices.DeleteFunc(slices.Clone(all), func(u join.Unfinished) bool { return j.history.wasAwaited(&u) })
-	if len(notAwaited) > 0 {
-		return notAwaited
+	// A launch that has no record, and so no name, may never have run, as in the capture of a graph.
+	named := without(all, func(u join.Unfinished) bool { return u.Name == "" })
+	recent := without(all, func(u join.Unfinished) bool { return in.first.Time-u.Launched > longestNamelessFlight })
+	for _, flights := range [][]join.Unfinished{named, recent} {
+		notAwaited := without(flights, j.history.wasAwaited)
+		if len(notAwaited) > 0 {
+			return notAwaited
+		}
 	}
-	// The waits were for other streams. A launch that has no name may never have run, as in the capture of a graph.
-	return slices.DeleteFunc(all, func(u join.Unfinished) bool { return u.Name == "" })
+	return named // The waits were for other streams.
+}
+
+func without(list []join.Unfinished, isUnwanted func(join.Unfinished) bool) []join.Unfinished {
+	return slices.DeleteFunc(slices.Clone(list), isUnwanted)
 }
 
 // suspects returns the requests that had work in flight, each with its own error if it got one. If there are none,

@@ -14,6 +14,7 @@
 #include "cuda_faults.h"
 #include "cupti_backlog.h"
 #include "cupti_buffers.h"
+#include "cupti_counters.h"
 #include "cupti_leases.h"
 #include "deadline.h"
 
@@ -117,6 +118,8 @@ static bool is_time_to_ask(void) {
 }
 
 void otelgpu_faults_check(void) {
+	// A call about memory would wait for a kernel that is being measured, which may never end.
+	if (otelgpu_counters_usable()) return;
 	void *library = is_time_to_ask() ? dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) : NULL;
 	if (!library) return;
 	struct driver driver;

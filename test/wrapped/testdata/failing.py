@@ -72,7 +72,7 @@ def fault() -> None:
 
 
 def jax() -> None:
-    import jax.numpy as numpy
+    from jax import numpy
 
     serve(lambda: numpy.ones(8).sum().item())
     die_of(lambda: numpy.ones(TOO_MUCH, numpy.uint8).block_until_ready())
