@@ -45,7 +45,10 @@ func (r *failureRig) request(number uint64) uint64 {
 
 // call adds a call of no length on the thread of the rig's launches. The time counts from t0.
 func (r *failureRig) call(kind activity.CallKind, scope uint64, at int64, errorName string) *activity.Call {
-	names := map[activity.CallKind]string{activity.CallAllocate: "cudaMalloc", activity.CallWait: "cudaStreamSynchronize"}
+	names := map[activity.CallKind]string{
+		activity.CallAllocate: "cudaMalloc",
+		activity.CallWait:     "cudaStreamSynchronize",
+	}
 	call := activity.Call{Kind: kind, Name: names[kind], Scope: scope, Thread: 7, Error: errorName}
 	call.Start = t0 + at
 	call.End = t0 + at
@@ -140,10 +143,11 @@ func TestAFailureIsReportedWithNoLaunchAndWhenTheProcessDies(t *testing.T) {
 }
 
 func TestARetryIsNoFailureUnlessTheAllocatorHasGivenUp(t *testing.T) {
+	const at = 2 * second
 	for name, goOn := range map[string]func(r *failureRig, scope uint64){
-		"allocation": func(r *failureRig, scope uint64) { r.call(activity.CallAllocate, scope, 2*second, "") },
-		"launch":     func(r *failureRig, scope uint64) { r.kernel(&r.batch, scope, "k", 2*second, 2*second, 2*second+ms) },
-		"run":        func(r *failureRig, scope uint64) { run(&r.batch, scope, 2*second, 2*second+ms, kernels("k", 1)) },
+		"allocation": func(r *failureRig, scope uint64) { r.call(activity.CallAllocate, scope, at, "") },
+		"launch":     func(r *failureRig, scope uint64) { r.kernel(&r.batch, scope, "k", at, at, at+ms) },
+		"run":        func(r *failureRig, scope uint64) { run(&r.batch, scope, at, at+ms, kernels("k", 1)) },
 	} {
 		for _, final := range []bool{false, true} {
 			r := newFailureRig(t)
@@ -153,13 +157,13 @@ func TestARetryIsNoFailureUnlessTheAllocatorHasGivenUp(t *testing.T) {
 			want := map[uint64]string{}
 			if final {
 				r.batch.Failures = []activity.Failure{
-					{Kind: activity.OutOfMemory, Scope: scope, Thread: 8, Time: t0 + 3*ms, Error: "an error", Final: true},
+					{Kind: activity.OutOfMemory, Scope: scope, Thread: 8, Time: t0 + 3*ms, Final: true},
 				}
 				want[1] = semconv.ErrorOutOfMemory
 			}
-			r.runFor(50*ms, 2*second)
+			r.runFor(50*ms, at)
 			goOn(r, scope)
-			r.runFor(2*second+50*ms, 7*second)
+			r.runFor(at+50*ms, 7*second)
 			r.Close()
 			assert.Equal(t, want, r.errorTypes(t), "a retry by a %s", name)
 		}

@@ -25,7 +25,7 @@ void otelgpu_copy_examine(struct driver_call *call) {
 		call->direction = HOST_TO_HOST;
 		return;
 	}
-	call->host_memory = source ? source : destination;
+	call->host_memory = (uint8_t)(source ? source : destination);
 	// The other end of a shape may be anywhere, and has not been asked about.
 	if (!call->object || !call->destination) return;
 	if (source) call->direction = HOST_TO_DEVICE;

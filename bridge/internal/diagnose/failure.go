@@ -112,7 +112,8 @@ func chiefFailure(f *Finding) string {
 
 func outOfMemoryMessage(f *Finding) string {
 	if f.Evidence.Count > 1 {
-		return fmt.Sprintf("Out of memory %s; for example, %s.", countText(f.Evidence.Count, "time", "times"), chiefFailure(f))
+		times := countText(f.Evidence.Count, "time", "times")
+		return "Out of memory " + times + "; for example, " + chiefFailure(f) + "."
 	}
 	return "Out of memory: " + chiefFailure(f) + "."
 }

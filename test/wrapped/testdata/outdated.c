@@ -9,10 +9,6 @@ int cuDeviceGetName(char *name) { return strcpy(name, "Newer GPU"), 0; }
 
 #define SUCCEEDS(name) int name(void) { return 0; }
 SUCCEEDS(cuDeviceGetUuid_v2)
-SUCCEEDS(cuDevicePrimaryCtxRetain)
-SUCCEEDS(cuDevicePrimaryCtxRelease_v2)
-SUCCEEDS(cuCtxPushCurrent_v2)
-SUCCEEDS(cuCtxPopCurrent_v2)
 SUCCEEDS(cuModuleLoadData)
 SUCCEEDS(cuModuleGetFunction)
 SUCCEEDS(cuLaunchKernel)

@@ -195,3 +195,18 @@ func TestARingThatIsEmptiedStartsOverAndKeepsItsRoom(t *testing.T) {
 		require.True(t, time.Now().Before(deadline), "%d of %d kernels came", seen.Load(), last)
 	}
 }
+
+func TestFlushingGetsTheRecordsThatADeadContextHoldsBack(t *testing.T) {
+	const illegalAddress = 700
+	s, f := capturingSource(t)
+	f.Call("start_kernel_with_error", illegalAddress)
+	var batch activity.Batch
+	require.Eventually(t, func() bool {
+		assert.NoError(t, s.Flush())
+		assert.NoError(t, s.Read(&batch))
+		return len(batch.Records) > 0
+	}, time.Minute, 50*time.Millisecond)
+	assert.Zero(t, batch.Records[0].End)
+	want := activity.Failure{Kind: activity.DeviceFault, HasDevice: true, Error: "CUDA_ERROR_ILLEGAL_ADDRESS"}
+	assert.Equal(t, []activity.Failure{want}, batch.Failures)
+}
