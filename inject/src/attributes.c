@@ -173,7 +173,8 @@ bool otelgpu_requests_unpack(struct otelgpu_hook_member *members, size_t count, 
 		if (request.set_size > requests_size - offset) break;
 
 		struct otelgpu_hook_member *member = &members[done];
-		*member = (struct otelgpu_hook_member){.flags = request.flags & OTELGPU_SAMPLED, .weight = 1};
+		*member = (struct otelgpu_hook_member){.flags = request.flags & (OTELGPU_SAMPLED | OTELGPU_PREFILL)};
+		member->weight = 1;
 		memcpy(member->trace, request.trace, sizeof member->trace);
 		memcpy(member->span, request.span, sizeof member->span);
 		if (request.set_size) member->set = number_of(&distinct, requests + offset, request.set_size, request.set_hash);

@@ -53,7 +53,7 @@ struct otelgpu_hook_member {
 struct otelgpu_hook_request {
 	uint8_t trace[16];
 	uint8_t span[8];
-	uint32_t flags;
+	uint32_t flags;    // with OTELGPU_PREFILL, it prefills whatever its step says
 	uint32_t set_size; // zero for no set
 	uint32_t set_hash; // equal for equal sets
 };
@@ -103,12 +103,9 @@ void otelgpu_hook_name_thread(const char *name);
 // Reports whether the process has the functions of CPython that the next one needs.
 int otelgpu_hook_finds_python(void);
 
-// Takes a dict with the fields of python.c's struct references, and returns a tuple of four Python
-// functions. The caller holds the GIL. follow() follows the current span if that is the simple case,
-// and reports whether it was. follow_inferred(span) follows a span as inferred and returns the scope, or
-// None if that is not the simple case. attach(context) and detach(token) are those of OpenTelemetry's
-// runtime context, and follow too.
-void *otelgpu_hook_builtins(void *dict);
+// Takes Python's None, and returns a dict of the built-in functions that python_hook.h describes, by their names.
+// The caller holds the GIL, if there is one. With is_plain there is, and an object begins with its count and its type.
+void *otelgpu_hook_builtins(void *none, int is_plain);
 
 // Returns the calling thread's innermost scope, counting CPU samples and ranges, or zero.
 uint64_t otelgpu_hook_current(void);

@@ -1,4 +1,4 @@
-// The entry points that the Python hook and the Go SDK call, which hook.h describes. python.c has the rest.
+// The entry points that the Python hook and the Go SDK call, which hook.h describes. python*.c have the rest.
 
 #define _GNU_SOURCE
 #include <stdlib.h>
@@ -74,7 +74,8 @@ static void add_tokens(struct otelgpu_hook_member *members, size_t count, const 
 		memcpy(&number, tokens + i * sizeof number, sizeof number);
 		if (number > OTELGPU_MAX_TOKENS) number = OTELGPU_MAX_TOKENS;
 		members[i].weight = number;
-		members[i].flags |= prefill[i] ? OTELGPU_PREFILL : OTELGPU_DECODE;
+		bool prefills = prefill[i] || (members[i].flags & OTELGPU_PREFILL);
+		members[i].flags |= prefills ? OTELGPU_PREFILL : OTELGPU_DECODE;
 		if (are_counted) members[i].flags |= number << OTELGPU_TOKENS_SHIFT;
 	}
 }

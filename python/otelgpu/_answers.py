@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from . import _replies
-from ._follow import inheritance, sync
+from ._follow import inheritance, native, sync
 from ._holding import Holding
 from ._jobs import ACTIVE, CLOSED, DOUBTFUL, QUIET, Job, Ticket, last_job
 from ._replies import FUTURE, QUEUE
@@ -20,7 +20,7 @@ def waiting(reply: object) -> None:
         return
     job = last_job.get()
     if job and job.is_open() and not (job.carries_reply or job.has_siblings):
-        _replies.register(reply, job)
+        native.register_reply(reply, job)
 
 
 def signalled(reply: object, message: object = None, relayed: bool = False) -> bool:
@@ -68,7 +68,7 @@ def _job_that_waits(reply: object, tickets: dict[Job, Ticket]) -> Job | None:
         return None
     for context in _replies.waiting_contexts(reply):
         job: Job | None = context.get(last_job)
-        if job and job in tickets and not (job.carries_reply or job.has_siblings) and _replies.register(reply, job):
+        if job and job in tickets and not (job.carries_reply or job.has_siblings) and native.register_reply(reply, job):
             tickets[job].line.answers_other_replies = True
             return job
     return None

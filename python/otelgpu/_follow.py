@@ -12,7 +12,7 @@ import functools
 import os
 import struct
 import sys
-from _thread import _local, get_ident
+from _thread import _local
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from types import ModuleType
@@ -23,6 +23,7 @@ from ._attribute_sets import METRIC_KEYS
 from ._imports import patch_on_import
 
 library = cast(_library.Library, _library.load())
+native = library.native
 
 # An opentelemetry.trace.Span, or None.
 Span = Any
@@ -35,8 +36,8 @@ _FLAGS_OFFSET = 24
 _MAX_NAME = 255
 # Packs the trace id, the span id and the flags with which a struct otelgpu_hook_span begins.
 _pack_ids = struct.Struct(">16sQB").pack
-_follow_unchecked = library.follow_unchecked
-_NO_PARENT = library.no_parent
+_follow_packed: Callable[[bytes | None, int], int] = native.follow
+_NO_PARENT = 0
 _NO_CONTEXT: Context = {}
 
 # Until read_spans_from has set these two, there is no current span.
@@ -47,8 +48,6 @@ before_sync: list[Callable[[], None]] = []
 # Follows the current span if that is the simple case, and reports whether it was. _fast_path sets it.
 # Until then it is bool, as the quickest function that returns False.
 follow_fast: Callable[[], bool] = bool
-# Follows an inferred span and returns its scope, or returns None if that is not the simple case. _fast_path sets it.
-follow_inferred: Callable[[Span], int | None] = lambda _: None  # noqa: E731
 # Whether watch_switches has been called.
 _watching = False
 
@@ -59,45 +58,45 @@ class Lease:
     Ending the lease ends the scopes that those threads have opened under it.
     """
 
+    __slots__ = ("ended", "scopes")
+
     def __init__(self) -> None:
         self.ended = False
-        self._scopes: dict[int, int] = {}
+        # The scope of each thread, by the thread's id.
+        self.scopes: dict[int, int] = {}
 
     def add(self, scope: int) -> None:
         """Records the calling thread's scope, and ends the scope at once if the lease has ended."""
-        self._scopes[get_ident()] = scope
-        if self.ended:
-            library.end(scope)
+        native.add_to_lease(self, scope)
 
     def end(self) -> None:
         """Ends the lease and the scope of each thread. Any thread may call it."""
         self.ended = True
-        for scope in self._scopes.copy().values():
+        for scope in self.scopes.copy().values():
             library.end(scope)
 
 
 class Inheritance:
     """A span from another thread, which stands in for the span of one context of this thread."""
 
-    # The inherited span, or None if the context's own span is only to be hidden.
-    span: Span = None
-    # The lease is set if the span is inferred, and not known to be the right one.
-    lease: Lease | None = None
-    # The token whose detach ends this inheritance, and the inheritance that holds from then on.
-    until: tuple[object, Inheritance] | None = None
-    # The context whose baggage goes with the span.
-    source: Context = _NO_CONTEXT
+    __slots__ = ("lease", "replaced_context", "source", "span", "until")
+
     # Whether the thread works for the items that it has taken from queues.
     holds_items = False
 
     def __init__(
         self, span: Span, replaced_context: Context, lease: Lease | None = None, source: Context = _NO_CONTEXT
     ) -> None:
+        # The inherited span, or None if the context's own span is only to be hidden.
         self.span = span
         # The context whose span does not count.
         self.replaced_context = replaced_context
+        # The lease is set if the span is inferred, and not known to be the right one.
         self.lease = lease
+        # The context whose baggage goes with the span.
         self.source = source
+        # The token whose detach ends this inheritance, and the inheritance that holds from then on.
+        self.until: tuple[object, Inheritance] | None = None
 
     def span_and_lease(self) -> tuple[Span, Lease | None]:
         """Returns the span that is inherited now, and its lease if it is inferred."""
@@ -246,7 +245,7 @@ def sync() -> None:
     except Exception:
         if _library.retry(_sync, "the Python hook cannot read the current span"):
             raise
-        _follow_unchecked(None, _NO_PARENT)
+        _follow_packed(None, _NO_PARENT)
 
 
 def _sync() -> None:
@@ -256,31 +255,23 @@ def _sync() -> None:
             function()
         if follow_fast():
             return
-    if METRIC_KEYS or inheritance.get() is not None or enclosing_scope.get() is not None:
-        _sync_indirect()
+    inherited = inheritance.get() and active_inheritance()
+    enclosing = enclosing_scope.get() and innermost_open_scope()
+    if inherited:
+        inherited.follow(enclosing)
         return
     span = _get_context().get(_span_key)
-    if span is None:
-        _follow_unchecked(None, _NO_PARENT)
-        return
-    # A mock has every attribute, and ctypes would pass it on.
-    packed = getattr(span, "_otelgpu_packed", None)
-    _follow_unchecked(packed if type(packed) is bytes else _pack(span), _NO_PARENT)
-
-
-def _sync_indirect() -> None:
-    """Handles a thread with an inherited span, an enclosing scope, or attributes to look up."""
-    inherited = active_inheritance()
-    if inherited is None:
-        follow_span(current_span(), None, innermost_open_scope())
+    if span is None and enclosing is None:
+        _follow_packed(None, _NO_PARENT)
     else:
-        inherited.follow(innermost_open_scope())
+        follow_span(span, None, enclosing)
 
 
 def follow_span(span: Span, lease: Lease | None, enclosing: EnclosingScope | None) -> None:
     """Makes the calling thread work for a span, an enclosing scope, both or neither. With a lease it is inferred."""
     packed = None
     if span is not None and not (enclosing and enclosing.span is span):
+        # A mock has every attribute.
         packed = getattr(span, "_otelgpu_packed", None)
         if type(packed) is not bytes:
             packed = _pack(span)
@@ -289,7 +280,7 @@ def follow_span(span: Span, lease: Lease | None, enclosing: EnclosingScope | Non
         packed = packed[:_FLAGS_OFFSET] + bytes([flags]) + packed[_FLAGS_OFFSET + 1 :]
     if packed and METRIC_KEYS:
         packed += _metric_attributes.of_work(span, baggage_context(span))
-    scope = library.follow(packed, enclosing.scope if enclosing else 0)
+    scope = _follow_packed(packed, enclosing.scope if enclosing else _NO_PARENT)
     if lease:
         lease.add(scope)
     if enclosing and enclosing.lease:
@@ -333,6 +324,7 @@ def read_spans_from(get_context: Callable[[], Context], key: str) -> None:
     global _get_context, _span_key
     _get_context = get_context
     _span_key = key
+    native.bind({"get_context": get_context, "span_key": key})
 
 
 def watch_switches() -> None:
@@ -372,5 +364,18 @@ def _keep_globals() -> None:
             vars(stand_in).update(vars(module))
 
 
+native.bind(
+    {
+        "lease": Lease(),
+        "inheritance": inheritance,
+        "enclosing_scope": enclosing_scope,
+        "before_sync": before_sync,
+        "span_of": span_of,
+        "active_inheritance": active_inheritance,
+        "has_ended": has_ended,
+        "follow_span": follow_span,
+        "sync": sync,
+    }
+)
 os.register_at_fork(after_in_child=_after_fork)
 atexit.register(_keep_globals)

@@ -25,6 +25,7 @@ class Library:
 
     def __init__(self, mode: int) -> None:
         import ctypes
+        from types import SimpleNamespace
 
         # Giving up the GIL for a short call would cost a wait for it afterwards.
         with_gil = ctypes.PyDLL(PATH, mode)
@@ -40,20 +41,17 @@ class Library:
             function.argtypes = arguments
             return function
 
-        self.follow: Callable[[bytes | None, int], int] = declare(with_gil, "follow", scope, data, scope)
-        # This is the same function for the busiest path, where converting arguments would be half the cost.
-        self.follow_unchecked: Callable[[bytes | None, object], None] = with_gil["otelgpu_hook_follow"]
-        self.follow_unchecked.restype = None
-        self.no_parent: object = scope(0)
-        self.finds_python: Callable[[], int] = declare(with_gil, "finds_python", ctypes.c_int)
-        self.builtins: Callable[[object], Any] = declare(with_gil, "builtins", ctypes.py_object, ctypes.py_object)
+        if not declare(with_gil, "finds_python", ctypes.c_int)():
+            raise OSError("this Python does not export the functions of CPython's C API")
+        builtins = declare(with_gil, "builtins", ctypes.py_object, ctypes.py_object, ctypes.c_int)
+        # An object has a larger header in a build without the GIL, and in one that traces references.
+        is_plain = object.__basicsize__ == 2 * ctypes.sizeof(ctypes.c_void_p)
+        # The built-in functions of inject/src/python*.c, which are much quicker to call than those below.
+        self.native: Any = SimpleNamespace(**builtins(None, is_plain))
+        self.end: Callable[[int], None] = self.native.end
         self.current: Callable[[], int] = declare(with_gil, "current", scope)
         self.batch: Callable[..., int] = declare(with_gil, "batch", scope, data, data, size, data, size)
-        step_arguments = data, data, data, size, size, data, data, ctypes.c_uint32
-        self.step: Callable[..., int] = declare(with_gil, "step", scope, *step_arguments)
-        self.follow_requests: Callable[..., int] = declare(with_gil, "follow_requests", scope, data, size, size)
         self.name_thread: Callable[[bytes], None] = declare(with_gil, "name_thread", None, data)
-        self.end: Callable[[int], None] = declare(with_gil, "end", None, scope)
         self.training_open: Callable[[int, bytes, int, int], int] = declare(
             with_gil, "training_open", scope, ctypes.c_int, data, scope, time
         )

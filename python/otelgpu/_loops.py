@@ -9,7 +9,7 @@ from types import CodeType, CoroutineType, FrameType
 from typing import Any
 
 from . import _answers, _library, _replies, _takes
-from ._follow import current_span, inheritance, task_origin
+from ._follow import current_span, inheritance, native, task_origin
 from ._holding import Holding, active_holding
 from ._jobs import Ticket
 from ._lines import Line
@@ -145,7 +145,7 @@ def _hand_over(taken: list[tuple[Line, list[Ticket] | None, bool]], patience: fl
         if taken:
             line, tickets, is_sentinel = taken.pop()
             _takes.note_taker(line)
-            _takes.took(line, tickets, is_sentinel, patience)
+            native.took(line, tickets, is_sentinel, patience)
     except Exception as error:
         _library.warn_or_raise(_MESSAGE, error)
 

@@ -1,76 +1,59 @@
-"""Decides whose work an item is, when it is put on a queue."""
+"""Decides whose work an item is, when it is put on a queue. inject/src/python_puts.c handles a request's own put."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
 
 from . import _answers, _borrowers, _replies
-from ._attribute_sets import METRIC_KEYS
-from ._follow import Span, active_inheritance, baggage_context, current_span, inheritance, sync, was_started_under
+from ._follow import (
+    Context,
+    Inheritance,
+    Span,
+    baggage_context,
+    current_span,
+    inheritance,
+    native,
+    sync,
+    was_started_under,
+)
 from ._holding import MAX_JOBS, Holding
-from ._jobs import CLOSED, UNTRACED, Job, Ticket, last_job, origin_of
+from ._jobs import CLOSED, Job, Ticket
 from ._lines import Line
-from ._replies import BREADTH, FUTURE, LOG_RECORD, find, kind_of, kinds
+from ._replies import BREADTH, FUTURE, kind_of
 
 # The last few queues that the calling thread or task has tried to take from.
 taken_from: ContextVar[tuple[Line, ...]] = ContextVar("otelgpu_taken_from", default=())
 # The most objects of a level that are looked at in a worker's item, for each job that the worker holds.
 _BREADTH_PER_JOB = 16
+# Returns the ticket of a new job of a span, or None if the item is no job.
+_of_request: Callable[[Line, object, Span], list[Ticket] | None] = native.tickets_of_request
 
 
-def putting(queue: Any, line: Line, item: object) -> bool:
-    """Notes an item that is about to be put on a queue, and reports whether it has given the item tickets."""
-    inherited = active_inheritance()
-    if (inherited is not None or id(queue) in _replies.by_id) and _answers.signalled(queue, item):
+def tickets_of_inheritor(line: Line, item: object, inherited: Inheritance) -> list[Ticket] | None:
+    """Returns the tickets of an item that is put under an inherited span or by a worker, or None if it is no job."""
+    if type(inherited) is Holding:
+        return _of_worker(line, item, inherited)
+    return _of_request(line, item, inherited.span_and_lease()[0])
+
+
+def note_plain_put(line: Line, span: Span) -> None:
+    """Notes an item with no reply, which may be a semaphore's token unless the caller has chosen the span."""
+    if was_started_under(span) or span is not current_span():
+        _borrowers.note_put(line)
+
+
+def returns_to_pool(line: Line, item: object, replies: list[object]) -> bool:
+    """Reports whether a request that takes from a queue only gives something back to it."""
+    if FUTURE in map(kind_of, replies):
         return False
-    # None is a sentinel or an empty place in a pool.
-    if item is None or (type(item) is not tuple and kind_of(item) == LOG_RECORD):
-        return False
-    if inherited is None:
-        tickets = _of_request(line, item, current_span())
-    elif type(inherited) is Holding:
-        tickets = _of_worker(line, item, inherited)
-    else:
-        tickets = _of_request(line, item, inherited.span_and_lease()[0])
-    if tickets is None:
-        return False
-    line.add(queue, id(item), tickets)
+    _give_back(line, item)
     return True
 
 
-def _of_request(line: Line, item: object, span: Span) -> list[Ticket] | None:
-    """Returns the ticket of a new job, or None if the item is no job."""
-    origin = origin_of(span)
-    if origin is UNTRACED and not line.carries_jobs:
-        return None
-    replies = find(item, BREADTH)
-    if not replies and span is not None and (was_started_under(span) or span is not current_span()):
-        _borrowers.note_put(line)
-    if line in taken_from.get() and FUTURE not in map(kind_of, replies):
-        _give_back(line, item)
-        return None
-    line.carries_jobs = True
-    job = Job(origin)
-    if METRIC_KEYS:
-        job.source = {key: value for key, value in baggage_context(span).items() if value is not span}
-    for reply in replies:
-        _add_reply(job, reply)
-    if not job.carries_reply:
-        earlier = last_job.get()
-        if earlier and earlier.origin is origin and earlier.is_open() and not earlier.replied:
-            earlier.has_siblings = True
-            job.has_siblings = True
-    last_job.set(job)
-    return [Ticket(job, line)]
-
-
-def _add_reply(job: Job, reply: object) -> None:
-    """Gives a job a reply that is in its item."""
-    if _replies.register(reply, job):
-        job.carries_reply = True
-        if (kinds.get(type(reply)) or kind_of(reply)) == FUTURE:
-            job.awaited = True
+def source_of(span: Span) -> Context:
+    """Returns a context with the baggage that goes with a span, which does not keep the span alive."""
+    return {key: value for key, value in baggage_context(span).items() if value is not span}
 
 
 def _give_back(line: Line, item: object) -> None:
@@ -82,7 +65,7 @@ def _give_back(line: Line, item: object) -> None:
 def _of_worker(line: Line, item: object, holding: Holding) -> list[Ticket] | None:
     """Returns the tickets with which a worker passes jobs on, or None if the item is no job."""
     held = holding.tickets
-    replies = find(item, BREADTH + _BREADTH_PER_JOB * min(len(held), MAX_JOBS))
+    replies = native.find_replies(item, BREADTH + _BREADTH_PER_JOB * min(len(held), MAX_JOBS))
     named = {job: held[job] for job in map(_replies.job_of, replies) if job and job in held}
     if _ends_loan(line, holding, list(named.values()), bool(replies)):
         return None
@@ -127,8 +110,7 @@ def _follow_up(job: Job, replies: list[object]) -> Job:
         return job
     follow_up = Job(job.origin)
     follow_up.source = job.source
-    for reply in replies:
-        _add_reply(follow_up, reply)
+    native.add_replies(follow_up, replies)
     return follow_up
 
 

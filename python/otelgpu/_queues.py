@@ -12,21 +12,24 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from . import _answers, _jobs, _library, _loops, _replies, _takes
-from ._follow import Span, inheritance, sync
+from . import _answers, _jobs, _library, _loops, _native_queues, _replies, _takes
+from ._follow import Span, inheritance, native, sync
 from ._holding import Holding
 from ._imports import patch_on_import
-from ._lines import line_of, lines
+from ._lines import lines
 from ._methods import replace_method
-from ._puts import putting
 from ._takes import FOREVER
 
 _MESSAGE = "the Python hook cannot follow an item through a queue"
+_putting = native.putting
+_turn_to = native.turn_to
+_take_tickets = native.take_tickets
+_took = native.took
 
 
 def patch(will_end: Callable[[Span], bool]) -> None:
     """Patches queues, futures and events. Only the items of a span whose end will be seen are followed."""
-    _jobs.will_end = will_end
+    _native_queues.bind(will_end)
     # gevent may have replaced the queues with its own, which are not followed.
     for queue_class in {queue.Queue, queue.SimpleQueue, getattr(queue, "_PySimpleQueue", queue.Queue)}:
         if queue_class.__module__ in ("queue", "_queue"):
@@ -82,16 +85,16 @@ def _patch_put(queue_class: Any, name: str) -> None:
 
     @functools.wraps(original)
     def put(self: Any, item: object, *args: Any, **kwargs: Any) -> Any:
-        has_tickets = False
         try:
-            line = lines.get(id(self)) or line_of(self)
-            has_tickets = not line.ignored and putting(self, line, item)
+            line = _putting(self, item)
         except Exception as error:
+            line = None
             _library.warn_or_raise(_MESSAGE, error)
         try:
-            return original(self, item, *args, **kwargs)
+            # A call with no stars takes half as long.
+            return original(self, item, *args, **kwargs) if args or kwargs else original(self, item)
         except BaseException:
-            if has_tickets:
+            if line:
                 line.withdraw(id(item))
             del item
             raise
@@ -105,21 +108,21 @@ def _patch_get(queue_class: Any) -> None:
 
     @functools.wraps(original)
     def get(self: Any, block: bool = True, timeout: float | None = None) -> Any:
-        line = lines.get(id(self)) or line_of(self)
-        if line.ignored:
+        try:
+            line = _turn_to(self, True)
+        except Exception as error:
+            line = None
+            _library.warn_or_raise(_MESSAGE, error)
+        if line is None:
             return original(self, block, timeout)
         patience = 0 if not block else FOREVER if timeout is None else timeout
-        try:
-            _takes.about_to_take(self, line)
-        except Exception as error:
-            _library.warn_or_raise(_MESSAGE, error)
         try:
             item = original(self, block, timeout)
         except queue.Empty:
             _guarded(_takes.found_none, line, patience)
             raise
         try:
-            if not _takes.took(line, line.take(id(item)), item is None, patience):
+            if not _took(line, _take_tickets(line, item), item is None, patience):
                 # The caller's span may have ended during the wait.
                 sync()
         except Exception as error:
@@ -136,22 +139,21 @@ def _patch_asyncio_take(queue_class: Any) -> None:
 
     @functools.wraps(original)
     def get_nowait(self: Any) -> Any:
-        line = lines.get(id(self)) or line_of(self)
-        if line.ignored:
+        line = _turn_to(self, False)
+        if line is None:
             return original(self)
-        _takes.note_taker(line)
         try:
             item = original(self)
         except Exception:
             _guarded(_takes.found_none, line, 0)
             raise
         try:
-            tickets = line.take(id(item))
+            tickets = _take_tickets(line, item)
             caller = sys._getframe(1)
             if caller.f_code is not get_code:
-                _takes.took(line, tickets, item is None, 0)
+                _took(line, tickets, item is None, 0)
             elif not _loops.defers(line, tickets, item is None):
-                _takes.took(line, tickets, item is None, _loops.patience_of(caller.f_back))
+                _took(line, tickets, item is None, _loops.patience_of(caller.f_back))
         except Exception as error:
             _library.warn_or_raise(_MESSAGE, error)
         return item

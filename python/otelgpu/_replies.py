@@ -1,9 +1,11 @@
-"""Finds the futures, events and queues through which a job may be answered. No code of the program's is run."""
+"""Knows the futures, events and queues through which jobs may be answered. No code of the program's is run.
+
+inject/src/python_replies.c searches an item for them, and has the numbers of the kinds too.
+"""
 
 from __future__ import annotations
 
 import weakref
-from gc import get_referents
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
@@ -46,21 +48,16 @@ _KINDS_BY_NAME = {
 _SKIPPED_CLASSES = (str, bytes, int, float, type(None), type, ModuleType, CodeType, FrameType)
 # The most classes whose kind is remembered.
 _MAX_KINDS = 512
-# The levels of an item that are searched: enough for a tuple with a list of objects that each have a future.
-_DEPTH = 4
 # The most objects that are looked at in an item that a request puts.
 BREADTH = 64
-# The most replies that one job has.
-_MAX_REPLIES = 8
 # The table of replies is swept when it has this many entries, or twice as many as the last sweep left.
-_MIN_SWEEP_SIZE = 1024
+MIN_SWEEP_SIZE = 1024
 # The names of the fields with which a streamed reply says that it is the last.
 _LAST_FIELDS = "finished", "done", "finish_reason"
 
 kinds: dict[type, int] = {}
 # For the id of each reply, a weak reference to it and its job. The job is None if several jobs share the object.
 by_id: dict[int, tuple[weakref.ref[object], Job | None]] = {}
-_sweep_size = _MIN_SWEEP_SIZE
 
 
 def kind_of(value: object) -> int:
@@ -90,28 +87,6 @@ def _classify(value_class: type) -> int:
     return _HOLDER
 
 
-def find(item: object, breadth: int) -> list[object]:
-    """Returns the replies that are nearest to the top of an item. It looks at no more than breadth objects a level."""
-    found = []
-    level: Any = item if type(item) is tuple and len(item) <= breadth else (item,)
-    depth = _DEPTH
-    while True:
-        holders = []
-        for part in level:
-            kind = kinds.get(type(part)) or kind_of(part)
-            if kind >= FUTURE:
-                found.append(part)
-            elif kind == _HOLDER or (kind == _COLLECTION and len(part) <= breadth):
-                holders.append(part)
-            elif kind == _FUNCTION:
-                # A function's globals would lead to the whole program.
-                holders += part.__closure__ or ()
-        depth -= 1
-        if found or not holders or not depth:
-            return found
-        level = get_referents(*holders)[:breadth]
-
-
 def job_of(reply: object) -> Job | None:
     """Returns the open job that an object is a reply of, if there is one."""
     entry = by_id.get(id(reply))
@@ -121,24 +96,7 @@ def job_of(reply: object) -> Job | None:
     return job if job and job.is_open() else None
 
 
-def register(reply: object, job: Job) -> bool:
-    """Makes an object a reply of a job, and reports whether it could. An object that jobs share is no one's reply."""
-    key = id(reply)
-    reference = weakref.ref(reply)
-    entry = by_id.get(key)
-    if entry is not None and entry[0] is reference and not _gives_way(reference, entry[1], job):
-        by_id[key] = reference, None
-        return False
-    if len(job.replies) >= _MAX_REPLIES:
-        return False
-    by_id[key] = reference, job
-    job.replies += (reference,)
-    if len(by_id) > _sweep_size:
-        _sweep()
-    return True
-
-
-def _gives_way(reference: weakref.ref[object], earlier: Job | None, job: Job) -> bool:
+def gives_way(reference: weakref.ref[object], earlier: Job | None, job: Job) -> bool:
     """Reports whether an earlier job leaves its reply to a new one. If not, the earlier one loses the reply too."""
     if earlier is None:
         return False
@@ -153,13 +111,12 @@ def _gives_way(reference: weakref.ref[object], earlier: Job | None, job: Job) ->
     return False
 
 
-def _sweep() -> None:
-    """Forgets the replies that are gone, or whose jobs are over."""
-    global _sweep_size
+def sweep() -> int:
+    """Forgets the replies that are gone, or whose jobs are over. It returns the size at which to do so again."""
     for key, (reference, job) in by_id.copy().items():
         if reference() is None or (job and not job.is_open()):
             by_id.pop(key, None)
-    _sweep_size = max(_MIN_SWEEP_SIZE, 2 * len(by_id))
+    return max(MIN_SWEEP_SIZE, 2 * len(by_id))
 
 
 def waiting_futures(reply: object) -> Any:

@@ -10,8 +10,9 @@ An adapter prepares a member once for each request, and makes a step of members 
 A step of two calls is one `Step`:
 
     step = _step.Step(...)
-    with step.part():
-        execute_model(...)
+    step.resume()
+    execute_model(...)
+    step.suspend()
     with step:
         sample_tokens(...)
 
@@ -26,7 +27,7 @@ import functools
 import struct
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import NewType
+from typing import NamedTuple, NewType
 
 from . import _attribute_sets, _batch, _follow, _library, _metric_attributes
 
@@ -36,6 +37,9 @@ Member = NewType("Member", bytes)
 
 # A struct otelgpu_hook_request begins with an identity, and the size and the hash of the set that follows.
 _REQUEST_HEAD = struct.Struct("=28sII")
+# The parts of an identity, and the flag of a request that prefills.
+_IDS_AND_FLAGS = struct.Struct("=24sI")
+_PREFILL = 1 << 4
 # The key under which a member's set has its tracestate, before the attributes.
 _TRACE_STATE_KEY = b"\1"
 # The most bytes of a tracestate. A longer one is left out, since a part of it would be another tracestate.
@@ -47,6 +51,13 @@ _MODEL_KEY = b"gen_ai.request.model"
 # The options of otelgpu_hook_step.
 _COUNTS_TOKENS = 1
 _UNDER_CURRENT_SCOPE = 2
+
+
+class JoinedMembers(NamedTuple):
+    """The members of a step, one after another."""
+
+    number: int
+    packed: bytes
 
 
 def _pack_request(identity: bytes, pairs: bytes) -> Member:
@@ -115,6 +126,12 @@ def _with_operation(attributes: bytes, name: str) -> bytes:
     return _attribute_sets.merge(attributes, _attribute_sets.pack([(_OPERATION_KEY, _attribute_sets.text(name))]))
 
 
+@functools.lru_cache(maxsize=1024)
+def tail_of_plain_member(name: str | None) -> bytes:
+    """Returns what follows the identity in the member of a span with no tracestate and no attributes."""
+    return _pack_request(_batch.UNTRACED, _with_operation(b"", name or ""))[len(_batch.UNTRACED) :]
+
+
 def _pairs_of(packed: bytes) -> list[tuple[bytes, bytes]]:
     """Returns the keys and values in a member's set."""
     texts = packed[_REQUEST_HEAD.size : -1].split(b"\0")
@@ -125,6 +142,13 @@ def _attributes_of(packed: bytes, without: bytes = b"") -> bytes:
     """Returns a member's packed attributes, without its tracestate and without one more key."""
     pairs = [pair for pair in _pairs_of(packed) if pair[0] not in (b"", _TRACE_STATE_KEY, without)]
     return _attribute_sets.pack((_attribute_sets.clip(key), _attribute_sets.clip(value)) for key, value in pairs)
+
+
+def with_phase(prepared: Member, prefills: bool) -> Member:
+    """Returns a member that prefills in each step whatever the step says, or one that leaves that to the step."""
+    ids, flags = _IDS_AND_FLAGS.unpack_from(prepared)
+    flags = flags | _PREFILL if prefills else flags & ~_PREFILL
+    return Member(_IDS_AND_FLAGS.pack(ids, flags) + prepared[_IDS_AND_FLAGS.size :])
 
 
 def to_text(prepared: Member) -> str:
@@ -155,6 +179,16 @@ def _pack_labels(name: str, model: str | None) -> tuple[bytes, bytes]:
     return _library.text(name), _attribute_sets.pack(pairs)
 
 
+def _pack_tokens(tokens: Iterable[int] | dict[str, int], count: int) -> bytes:
+    """Returns a uint32_t for each of count members."""
+    if not isinstance(tokens, dict):
+        return struct.pack(f"={count}I", *tokens)
+    if len(tokens) != count:
+        raise ValueError(f"there are {len(tokens)} counts of tokens for {count} members")
+    packed: bytes = _follow.native.pack_tokens(tokens)
+    return packed
+
+
 def _pack_phases(prefill: bool | Iterable[bool], count: int) -> bytes:
     """Returns a byte for each of count members, which is zero for one that decodes."""
     phases = bytes([prefill]) * count if isinstance(prefill, int) else bytes(prefill)
@@ -179,8 +213,8 @@ class Step(AbstractContextManager[None]):
 
     def __init__(
         self,
-        members: Collection[Member],
-        tokens: Iterable[int] | None = None,
+        members: Collection[Member] | JoinedMembers,
+        tokens: Iterable[int] | dict[str, int] | None = None,
         prefill: bool | Iterable[bool] = False,
         *,
         model: str | None = None,
@@ -195,7 +229,7 @@ class Step(AbstractContextManager[None]):
             tokens: For each member, the tokens that this step runs through the model, as the engine has scheduled
                 them. They are its weight too. So a chunk counts its own length, a cached prefix is not counted, and
                 what is computed again after a preemption is counted again. With None, the members get equal shares
-                and have neither tokens nor a phase.
+                and have neither tokens nor a phase. A dict stands for its values, and is the quickest.
             prefill: For each member, or for all at once, true for prefill and false for decode. Bytes are the
                 quickest. Prefill is the prompt, with its last chunk that yields the first output, and all that
                 is computed again after a preemption.
@@ -207,9 +241,8 @@ class Step(AbstractContextManager[None]):
                 starts a trace, and the span that is current, which may be one member's, counts for nothing.
         """
         try:
-            count = len(members)
-            requests = b"".join(members)
-            packed_tokens = None if tokens is None else struct.pack(f"={count}I", *tokens)
+            count, requests = members if isinstance(members, JoinedMembers) else (len(members), b"".join(members))
+            packed_tokens = None if tokens is None else _pack_tokens(tokens, count)
             phases = None if tokens is None else _pack_phases(prefill, count)
             options = _COUNTS_TOKENS if counts_tokens else 0
             packed_name, own_set = _pack_labels(name, model)
@@ -218,7 +251,7 @@ class Step(AbstractContextManager[None]):
             if under_current_span and count == 1:
                 # All the work is one request's, so each metric of the operation keeps that request's attributes.
                 own_set = _attribute_sets.merge(own_set, _attributes_of(requests, without=_OPERATION_KEY))
-            self._arguments = packed_name, own_set, requests, len(requests), count, packed_tokens, phases, options
+            self._arguments = packed_name, own_set, requests, count, packed_tokens, phases, options
         except Exception as error:
             _library.warn("an engine's step cannot be read, so its time is not shared", error)
 
@@ -250,10 +283,6 @@ class Step(AbstractContextManager[None]):
         finally:
             self._close()
 
-    def part(self) -> AbstractContextManager[None]:
-        """Returns a context manager for a call of the step that may not be its last. It leaves the step open."""
-        return _Part(self)
-
     def __enter__(self) -> None:
         self.resume()
 
@@ -271,7 +300,7 @@ class Step(AbstractContextManager[None]):
         if _batch.is_inside():
             return
         self._process = _follow.this_process()
-        self._scope = _follow.library.step(*arguments)
+        self._scope = _follow.native.step(*arguments)
         if not self._scope:
             _library.warn("a step's time is not shared: its members are malformed or too many, or too many are open")
 
@@ -286,16 +315,3 @@ class Step(AbstractContextManager[None]):
         if self._is_open():
             _follow.library.end(self._scope)
         self._scope = 0
-
-
-class _Part(AbstractContextManager[None]):
-    """The context manager that `Step.part` returns."""
-
-    def __init__(self, step: Step) -> None:
-        self._step = step
-
-    def __enter__(self) -> None:
-        self._step.resume()
-
-    def __exit__(self, *_: object) -> None:
-        self._step.suspend()

@@ -1,42 +1,36 @@
 """Decides what a worker works for after it has taken an item from a queue, or has found none.
 
-A take's patience is the number of seconds for which the worker was ready to wait.
+A take's patience is the number of seconds for which the worker was ready to wait. inject/src/python_takes.c handles
+each take, and calls these functions unless the worker is done with its earlier jobs or is yet to answer them all.
 """
 
 from __future__ import annotations
 
-import threading
-from _thread import get_ident
-
-from . import _answers, _borrowers, _replies
+from . import _answers, _borrowers
 from ._follow import (
     Context,
     Inheritance,
     Span,
     active_inheritance,
     baggage_context,
-    before_sync,
     current_context,
-    enclosing_scope,
     has_ended,
     inheritance,
+    native,
     span_of,
     sync,
     was_started_under,
 )
-from ._holding import MAX_JOBS, Holding, follow_one
-from ._jobs import CLOSED, DOUBTFUL, QUIET, UNTRACED, Job, Ticket, last_job, origin_of
+from ._holding import MAX_JOBS, Holding
+from ._jobs import CLOSED, DOUBTFUL, QUIET, UNTRACED, Job, Ticket, last_job
 from ._lines import Line
 from ._puts import taken_from
-from ._unfollowed import MARK
 
 FOREVER = float("inf")
 # A worker with this much patience has nothing else to do, unless it is gathering a batch.
 _IDLE_PATIENCE = 0.1
 # The most queues that a thread or a task is remembered to have taken from.
 _MAX_TAKEN_FROM = 8
-# The threads that run, by their ids. Unlike current_thread, this makes no object for a foreign thread.
-_threads: dict[int, threading.Thread] = getattr(threading, "_active", {})
 
 
 def note_taker(line: Line) -> None:
@@ -46,27 +40,13 @@ def note_taker(line: Line) -> None:
         taken_from.set((line, *earlier[: _MAX_TAKEN_FROM - 1]))
 
 
-def took(line: Line, tickets: list[Ticket] | None, is_sentinel: bool, patience: float) -> bool:
-    """Makes the caller work for an item that it has taken, and reports whether it had been a worker before."""
-    inherited = inheritance.get()
-    if line.checked_by is inherited:
-        # The worker knew that it would not have to wait.
-        patience = 0
-    line.checked_by = False
-    if getattr(_threads.get(get_ident()), MARK, False):
-        if type(inherited) is Holding:
-            inheritance.set(Inheritance(None, inherited.replaced_context))
-            sync()
-        return False
-    if type(inherited) is Holding:
-        _took_again(inherited, line, tickets, is_sentinel, patience)
-        return True
-    if tickets or (line.carries_jobs and not is_sentinel):
-        _took_first(line, tickets, patience)
-    return False
+def stop_holding(holding: Holding) -> None:
+    """Takes its jobs from a worker whose thread an engine's adapter has marked."""
+    inheritance.set(Inheritance(None, holding.replaced_context))
+    sync()
 
 
-def _took_first(line: Line, tickets: list[Ticket] | None, patience: float) -> None:
+def took_first(line: Line, tickets: list[Ticket] | None, patience: float) -> None:
     """Handles the take of one who has not been a worker so far."""
     context = current_context()
     inherited = active_inheritance()
@@ -82,9 +62,9 @@ def _took_first(line: Line, tickets: list[Ticket] | None, patience: float) -> No
         return
     if span is not None and not (job and job.carries_reply) and _borrowers.matches_put(line):
         return
-    holding = _hold(context, {}, line, tickets, patience)
+    holding = native.hold(context, {}, line, tickets, patience)
     if span is not None and not has_ended(span):
-        holding.starter = origin_of(span)
+        holding.starter = native.origin_of(span)
         if _borrowers.may_borrow(line, tickets, span):
             holding.borrowed = (inheritance.get(),)
     if is_own_job and job and (job.replied or not job.carries_reply):
@@ -108,42 +88,14 @@ def _predates(job: Job, span: Span) -> bool:
     return not job.awaited and type(start) is int and 0 < job.origin.end_time <= start
 
 
-def _took_again(old: Holding, line: Line, tickets: list[Ticket] | None, is_sentinel: bool, patience: float) -> None:
-    """Handles a worker's take."""
-    if line is not old.line and not _is_work(old, line, tickets):
-        return
-    context = current_context()
-    is_attached = context is not old.replaced_context and (span_of(context) is not None or bool(old.tickets))
-    if is_attached:
-        # The worker has attached a context, and the jobs count once it has detached that.
-        context = old.replaced_context
-    if is_sentinel:
-        tickets = []
-    borrowed = _loan_of(old, line, tickets) if line is not old.line or old.borrowed or old.starter else None
-    held = _open_tickets(old)
-    if len(held) == 1 and patience == FOREVER and not _may_outlast_a_wait(held[0]):
-        held = []
-    new = _add_to(old, held, context, line, tickets, patience) if held else _hold(context, {}, line, tickets, patience)
-    new.borrowed = borrowed
-    if not line.has_workers:
-        new.starter = old.starter
+def keep_home(old: Holding, new: Holding) -> None:
+    """Lets a request's own helper keep its span for as long as it takes only that request's items."""
     home = old.home
     if home and all(job.origin.span is home.span for job in new.tickets):
         new.home = home
-    inheritance.set(new)
-    if is_attached or before_sync or enclosing_scope.get():
-        sync()
-    elif len(new.tickets) == 1 and not held and not borrowed:
-        # This and the next case are what sync would come to.
-        (job,) = new.tickets
-        new.source = job.source
-        origin = job.origin
-        follow_one(origin.span, None if origin is UNTRACED else origin)
-    else:
-        new.follow(None)
 
 
-def _loan_of(old: Holding, line: Line, tickets: list[Ticket] | None) -> tuple[Inheritance | None] | None:
+def loan_of(old: Holding, line: Line, tickets: list[Ticket] | None) -> tuple[Inheritance | None] | None:
     """Returns what a worker's next holding has as `borrowed`. Only one who has other work may be a borrower."""
     own_span = old.starter.span if old.starter else None
     has_other_work = old.borrowed or own_span is not None or (line is not old.line and old.sharers())
@@ -152,12 +104,12 @@ def _loan_of(old: Holding, line: Line, tickets: list[Ticket] | None) -> tuple[In
     return None
 
 
-def _may_outlast_a_wait(ticket: Ticket) -> bool:
+def may_outlast_a_wait(ticket: Ticket) -> bool:
     """Reports whether a job has a reply, or may get one. Any other is done when its worker waits for the next."""
     return bool(ticket.job.replies or ticket.reply_count or ticket.line.answers_other_replies)
 
 
-def _is_work(holding: Holding, line: Line, tickets: list[Ticket] | None) -> bool:
+def is_work(holding: Holding, line: Line, tickets: list[Ticket] | None) -> bool:
     """Reports whether an item from another queue than the last is a job, and not something that the worker borrows."""
     if not tickets:
         return line.carries_jobs and not holding.sharers()
@@ -172,40 +124,12 @@ def _is_work(holding: Holding, line: Line, tickets: list[Ticket] | None) -> bool
 
 def _open_tickets(holding: Holding) -> list[Ticket]:
     """Returns the tickets of a holding that the worker may still work for."""
-    return [
-        ticket
-        for job, ticket in holding.tickets.items()
-        if not (job.answered or job.origin.ended or ticket.state == CLOSED)
-    ]
+    return list(native.held_tickets(holding.tickets).values())
 
 
-def _hold(
-    context: Context, kept: dict[Job, Ticket], line: Line, tickets: list[Ticket] | None, patience: float
-) -> Holding:
-    """Returns a holding of the kept tickets and those of an item. An item of no open job takes its share untraced."""
-    for ticket in [Ticket(Job(UNTRACED), line)] if tickets is None else tickets:
-        job = ticket.job
-        if job.answered or job.origin.ended:
-            job = Job(UNTRACED)
-            kept[job] = Ticket(job, line)
-        else:
-            kept[job] = ticket
-    holding = Holding(context, kept, line, patience)
-    holding.undone = 1
-    return holding
-
-
-def _add_to(
-    old: Holding, held: list[Ticket], context: Context, line: Line, tickets: list[Ticket] | None, patience: float
-) -> Holding:
+def add_to(old: Holding, context: Context, line: Line, tickets: list[Ticket] | None, patience: float) -> Holding:
     """Returns the holding of a worker that has taken an item before it was seen to be done with others."""
-    plain = {t.job: t for t in held if t.job.awaited and t.job.origin is not UNTRACED and not (t.lent or t.reply_count)}
-    if len(plain) == len(held) <= MAX_JOBS:
-        # The worker has only taken these jobs, and will be seen to answer them. So the rules below keep them all.
-        new = _hold(context, plain, line, tickets, old.patience)
-        new.undone += max(old.undone, 0)
-        return new
-
+    held = _open_tickets(old)
     # A worker that gathers a batch is less patient for the later items than for the first.
     gathers = patience < old.patience and line is old.line
     waits = patience >= _IDLE_PATIENCE and not gathers
@@ -220,11 +144,11 @@ def _add_to(
         for ticket in tickets:
             ticket.taken_in_doubt = True
 
-    new = _hold(context, kept, line, tickets, old.patience if continues else patience)
-    new.doubted = set(doubted)
-    new.away = away
+    new: Holding = native.hold(context, kept, line, tickets, old.patience if continues else patience)
+    new.doubted = set(doubted) or ()
+    new.away = away or ()
     if continues:
-        new.undone += max(old.undone, 0)
+        native.carry_undone(old, new)
     return new
 
 
@@ -276,11 +200,3 @@ def checked(line: Line, is_empty: bool) -> None:
         found_none(line, 0)
     else:
         line.checked_by = inheritance.get()
-
-
-def about_to_take(queue: object, line: Line) -> None:
-    """Notes that the caller turns to a queue, which may be the one on which it gets its own job's reply."""
-    if not line.carries_jobs and (id(queue) in _replies.by_id or last_job.get()):
-        _answers.waiting(queue)
-    if line not in taken_from.get():
-        note_taker(line)

@@ -8,7 +8,7 @@ from harness import Runner
 OTHER_PATHS = {
     "built-in": "",
     "greenlet": "import opentelemetry.sdk.trace, otelgpu._follow as f; f.before_sync.append(lambda: None)",
-    "no built-in": "import opentelemetry.trace, otelgpu._follow as f; f.library.finds_python = lambda: 0",
+    "no built-in": "import opentelemetry.trace, otelgpu._fast_path as f; f.install = lambda *_: None",
     "another SDK": "import opentelemetry.trace, otelgpu._otel as o; o._wrap = lambda original, exact, general: general",
 }
 

@@ -27,8 +27,9 @@ def test_a_step_of_two_calls_is_one_step(run: Runner) -> None:
 members = [_step.from_text(_step.to_text(a)), pickle.loads(pickle.dumps(b)), _step.UNTRACED]
 step = _step.Step(members, [6, 1, 3], [True, False, True], model="tiny")
 with gpu.span() as span:
-    with step.part():
-        gpu.launch("step")
+    step.resume()
+    gpu.launch("step")
+    step.suspend()
     gpu.launch(span)
     with step:
         gpu.launch("step")
@@ -136,13 +137,15 @@ def test_nothing_raises(run: Runner) -> None:
 assert _step.member(1) == _step.member("nonsense") == _step.current_member() == _step.UNTRACED
 for text in None, "", "é", "AAAA", _step.to_text(a)[:-4], _step.to_text(a + b"x"):
     assert _step.from_text(text) == _step.UNTRACED
-for arguments in [None], [[None]], [[a[:-1]]], [[a + b]], [[a], [1, 2]], [[a], [-1]], [[a], [1], []], [[a] * 8193]:
+bad = [None], [[None]], [[a[:-1]]], [[a + b]], [[a], [1, 2]], [[a], [-1]], [[a], [1], []], [[a] * 8193]
+for arguments in *bad, [[a], dict(x=1, y=2)], [[a], dict(x=-1)], [[a], dict(x=None)]:
     with gpu.span() as span, _step.Step(*arguments):
         gpu.launch(span)
 # A step that is dropped between its calls ends.
 for _ in range(5000):
-    with _step.Step([a]).part():
-        pass
+    step = _step.Step([a])
+    step.resume()
+    step.suspend()
 with _step.Step([a]):
     gpu.launch("step")
 """)

@@ -138,8 +138,11 @@ class Adapter:
             step = self.call(make_step, instance, *args, **kwargs)
             if step is None:
                 return original(instance, *args, **kwargs)
-            with step.part():
+            step.resume()
+            try:
                 result = original(instance, *args, **kwargs)
+            finally:
+                step.suspend()
             self.call(keep_if_unfinished, instance, step, result)
             return result
 

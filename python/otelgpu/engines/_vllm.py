@@ -6,12 +6,10 @@ each step's members to its output, which vLLM pickles for the workers. `_vllm_sp
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from operator import itemgetter
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from .. import _step
+from .. import _follow, _step
 from . import _callers, _vllm_spans
 from ._adapter import Adapter
 from ._names import VLLM
@@ -20,6 +18,8 @@ from ._names import VLLM
 _MEMBER_HEADER = "otelgpu-member"
 
 _adapter = Adapter(VLLM)
+# Joins what a dict has for each key of another, or else a default.
+_join_values: Callable[[Mapping[str, bytes], dict[str, int], bytes], bytes] = _follow.native.join_values
 
 
 def patch_tracing(tracing: Any) -> None:
@@ -66,7 +66,7 @@ class _Requests:
     """What the adapter knows of one scheduler's requests. With it, a step need not look at those that only decode."""
 
     def __init__(self) -> None:
-        self._members: defaultdict[str, _step.Member] = defaultdict(lambda: _step.UNTRACED)
+        self._members: dict[str, _step.Member] = {}
         # The ids of the requests that have not been seen past their prompts.
         self._prefilling: set[str] = set()
 
@@ -76,18 +76,21 @@ class _Requests:
             for finished in self._members.keys() - unfinished:
                 del self._members[finished]
                 self._prefilling.discard(finished)
-        self._members[request_id] = member
+        self._members[request_id] = _step.with_phase(member, prefills=True)
         self._prefilling.add(request_id)
 
-    def members(self, ids: Collection[str]) -> Sequence[_step.Member]:
-        """Returns the members of some requests."""
-        # An itemgetter is twice as quick as a loop, but gives a tuple only for several keys.
-        return itemgetter(*ids)(self._members) if len(ids) > 1 else [self._members[one] for one in ids]
+    def members(self, scheduled: dict[str, int]) -> bytes:
+        """Returns the members of a step's requests, joined."""
+        return _join_values(self._members, scheduled, _step.UNTRACED)
 
     def phases(self, output: Any, requests: Mapping[str, Any]) -> bytes:
-        """Returns a byte for each request of a step, which is zero if the request decodes."""
+        """Returns a byte for each request of a step, which is 1 if the request is computed again.
+
+        The member of one that is in its prompt says so itself, until this method sees it past that.
+        """
         scheduled = output.num_scheduled_tokens
         prefill = set()
+        before = len(self._prefilling)
         for request_id in scheduled.keys() & self._prefilling:
             request = requests[request_id]
             # The computed tokens include this step's.
@@ -95,12 +98,16 @@ class _Requests:
                 prefill.add(request_id)
             else:
                 self._prefilling.remove(request_id)
-        other_tokens = sum(scheduled.values()) - sum(scheduled[request_id] for request_id in prefill)
-        if other_tokens > len(scheduled) - len(prefill):
-            # Past its prompt, a request has several tokens if they are guesses or are computed again.
-            guessing = output.scheduled_spec_decode_tokens
-            prefill.update(one for one, tokens in scheduled.items() if tokens > 1 and one not in guessing)
-        return bytes(map(prefill.__contains__, scheduled)) if prefill else bytes(len(scheduled))
+                self._members[request_id] = _step.with_phase(self._members[request_id], prefills=False)
+        if len(self._prefilling) < min(before, len(scheduled)):
+            # A set that has shrunk in place would stay as slow to go through as it was.
+            self._prefilling = self._prefilling.copy()
+        other_tokens = sum(scheduled.values()) - sum(map(scheduled.get, prefill))
+        if other_tokens <= len(scheduled) - len(prefill):
+            return bytes(len(scheduled))
+        # Past its prompt, a request has several tokens if they are guesses or are computed again.
+        guessing = output.scheduled_spec_decode_tokens
+        return bytes(tokens > 1 and one not in guessing for one, tokens in scheduled.items())
 
 
 def _requests_of(scheduler: Any) -> _Requests:
@@ -132,9 +139,10 @@ def _make_step(worker: Any, scheduler_output: Any, *_: Any, **__: Any) -> _step.
     members = getattr(scheduler_output, "_otelgpu_members", None)
     if not members:
         return None
+    tokens = scheduler_output.num_scheduled_tokens
     return _step.Step(
-        members,
-        scheduler_output.num_scheduled_tokens.values(),
+        _step.JoinedMembers(len(tokens), members),
+        tokens,
         scheduler_output._otelgpu_prefill,
         model=worker.model_config.served_model_name,
         counts_tokens=_is_first_rank(worker),

@@ -7,6 +7,7 @@ import logging
 import pickle
 import queue
 import socket
+import sys
 import threading
 import weakref
 from concurrent.futures import Future
@@ -94,6 +95,28 @@ def items_are_not_kept_or_changed():
     del item, jobs
     assert [reference() for reference in references] == [None] * 3
     launch(request, inferred=True)
+
+
+def no_reference_is_kept_or_lost():
+    def serve(size):
+        requests = [_put(jobs, (shared, Future())) for _ in range(size)]
+        for _, reply in [jobs.get() for _ in requests]:
+            reply.set_result(None)
+        for request in requests:
+            request.end()
+
+    def counts():
+        for size in [1, 2, 70] * 10:
+            serve(size)
+        gc.collect()
+        return [sys.getallocatedblocks(), *map(sys.getrefcount, (shared, jobs, None, True, False, 0, ()))]
+
+    jobs = queue.SimpleQueue()
+    shared = object()
+    counts()
+    changes = [after - before for before, after in zip(counts(), counts())]
+    assert max(map(abs, changes)) < 100, changes
+    launch(None)
 
 
 def until_the_answer_or_the_end():

@@ -1,0 +1,144 @@
+// What the hook's built-in functions know of its Python code, and of each other.
+//
+// The built-in functions do what happens for each span, each item of a queue and each member of a step. For the
+// rarer cases they call Python functions, whose docstrings have the rules.
+#ifndef OTELGPU_PYTHON_HOOK_H
+#define OTELGPU_PYTHON_HOOK_H
+
+#include "python_api.h"
+#include "scope.h"
+
+#pragma GCC visibility push(hidden)
+
+// Python gives all of the following by name, through the built-in function bind. Until then an object is None.
+
+// These objects come from _follow.py.
+#define OBJECTS_OF_FOLLOWING(O) \
+	O(inheritance) O(enclosing_scope) O(before_sync) O(get_context) O(span_key) O(span_of) O(active_inheritance) \
+	O(has_ended) O(follow_span) O(sync)
+
+// These objects come from _fast_path.py, if it is used. Most are OpenTelemetry's.
+#define OBJECTS_OF_SPANS(O) \
+	O(half_trace_id_bits) O(str_type) O(attached) O(detached) O(current_context) O(context_type) \
+	O(span_context_attribute) O(span_context_type) O(empty_trace_state) O(sampled_type) O(sampled_name_attribute) \
+	O(sampled_end_attribute) O(unsampled_type) O(unsampled_name_attribute) O(unsampled_end_attribute)
+
+// These objects come from _native_queues.py.
+#define OBJECTS_OF_QUEUES(O) \
+	O(zero) O(empty_tuple) O(closed) O(forever) O(tuple_type) O(get_referents) O(origin_attribute) O(will_end) O(untraced) \
+	O(last_job) O(end_origin) O(pack_job) O(member_tail) O(untraced_member) O(lines) O(line_of) O(drop_stale) \
+	O(add_again) O(take_one_of_several) O(kinds) O(kind_of) O(replies_by_id) O(gives_way) O(sweep) O(signalled) \
+	O(waiting) O(taken_from) O(note_taker) O(tickets_of_inheritor) O(note_plain_put) O(returns_to_pool) \
+	O(source_of) O(threads) O(thread_mark) O(stop_holding) O(took_first) O(is_work) O(loan_of) O(may_outlast_a_wait) \
+	O(add_to) O(keep_home) O(sharers_in_doubt) O(follow_home)
+
+#define OBJECTS(O) OBJECTS_OF_FOLLOWING(O) OBJECTS_OF_SPANS(O) OBJECTS_OF_QUEUES(O)
+
+#define NUMBERS(N) N(breadth) N(max_jobs) N(slack) N(sweep_size)
+
+// A class is given as its prototype.
+#define CLASSES(C) C(lease) C(origin) C(batch) C(job) C(ticket) C(line) C(holding)
+
+// The slots that the built-in functions use. The slot origin of the class job has the field job_origin.
+#define FIELDS(F) \
+	F(lease, ended) F(lease, scopes) \
+	F(origin, span) F(origin, batch) \
+	F(batch, jobs) \
+	F(job, origin) F(job, answered) F(job, replied) F(job, replies) F(job, carries_reply) F(job, awaited) \
+	F(job, has_siblings) F(job, source) F(job, member) \
+	F(ticket, job) F(ticket, line) F(ticket, state) F(ticket, reply_count) F(ticket, lent) F(ticket, may_be_borrowed) \
+	F(line, ignored) F(line, carries_jobs) F(line, has_workers) F(line, last_taken) F(line, checked_by) F(line, first) \
+	F(line, later) \
+	F(holding, replaced_context) F(holding, source) F(holding, tickets) F(holding, line) F(holding, patience) \
+	F(holding, thread) F(holding, doubted) F(holding, away) F(holding, home) F(holding, undone) F(holding, starter) \
+	F(holding, borrowed)
+
+#define OBJECT_MEMBER(name) object *name;
+#define NUMBER_MEMBER(name) ssize_t name;
+#define CLASS_MEMBER(name) struct class name;
+#define FIELD_MEMBER(owner, name) struct field owner##_##name;
+
+// Each interpreter has its own references. They are never released.
+struct references {
+	object *none;
+	object *true_value;
+	object *false_value;
+	OBJECTS(OBJECT_MEMBER)
+	NUMBERS(NUMBER_MEMBER)
+	CLASSES(CLASS_MEMBER)
+	FIELDS(FIELD_MEMBER)
+};
+
+// A built-in function. It returns a new reference, or NULL for None or if it has set a Python error.
+struct builtin {
+	const char *name;
+	ssize_t argument_count;
+	object *(*call)(struct references *, object *const *arguments);
+};
+
+// The built-in functions of each file. A name that is NULL ends a list.
+extern const struct builtin otelgpu_span_builtins[];
+extern const struct builtin otelgpu_step_builtins[];
+extern const struct builtin otelgpu_reply_builtins[];
+extern const struct builtin otelgpu_put_builtins[];
+extern const struct builtin otelgpu_take_builtins[];
+extern const struct builtin otelgpu_holding_builtins[];
+
+// Reports whether a slot that holds a bool is true.
+static inline bool is_set(const struct references *refs, object *instance, struct field field) {
+	return peek(instance, field) == refs->true_value;
+}
+
+// Reports whether a job has not been answered, and its span has not ended.
+static inline bool is_open(const struct references *refs, object *job) {
+	return !is_set(refs, job, refs->job_answered) && !is_set(refs, peek(job, refs->job_origin), refs->lease_ended);
+}
+
+// The functions below that return an object return a new reference, or NULL with a Python error set.
+
+// python_spans.c has these.
+
+// Returns the span of one of OpenTelemetry's contexts, or None.
+object *otelgpu_python_span_of(const struct references *, object *context);
+
+// Reports whether a span is known to have ended.
+bool otelgpu_python_has_ended(const struct references *, object *span);
+
+// Reads the ids of a span and returns its name. It returns NULL, and sets no error, if that is not the simple case.
+object *otelgpu_python_read_span(const struct references *, object *span, struct span_context *into);
+
+// Makes the calling thread work for a span under a lease, as inferred.
+void otelgpu_python_follow_inferred(const struct references *, object *span, object *lease);
+
+// Records the calling thread's scope in a lease, and ends the scope at once if the lease has ended.
+void otelgpu_python_add_to_lease(const struct references *, object *lease, uint64_t scope);
+
+// python_replies.c has these.
+
+// The kinds of objects, which _replies.py describes.
+enum kind { SKIPPED = 1, HOLDER, COLLECTION, FUNCTION, LOG_RECORD, FUTURE, EVENT, QUEUE };
+
+enum kind otelgpu_python_kind_of(const struct references *, object *value);
+
+// Returns a list of the replies that are nearest to the top of an item. It looks at breadth objects a level at most.
+object *otelgpu_python_find_replies(const struct references *, object *item, ssize_t breadth);
+
+// Gives a job the replies in a list, which were found in its item.
+void otelgpu_python_add_replies(struct references *, object *job, object *replies);
+
+// python_puts.c has these.
+
+// Returns the line of the queue with this id.
+object *otelgpu_python_line_of(const struct references *, object *queue, object *id);
+
+// Returns a ticket for a new job of an origin.
+object *otelgpu_python_new_ticket(const struct references *, object *origin, object *line);
+
+// python_holding.c has this.
+
+// Makes the calling thread work for the jobs of a holding.
+void otelgpu_python_follow_jobs(const struct references *, object *holding);
+
+#pragma GCC visibility pop
+
+#endif
