@@ -212,6 +212,16 @@ static inline void set(object *instance, struct field field, object *value) {
 	*slot = new_reference(value);
 }
 
+// Sets a slot that holds None, unless another thread does so first. From then on the slot must not change. It returns
+// what the slot holds, and no new reference.
+static inline object *set_once(object *instance, struct field field, object *none, object *value) {
+	object *held = none;
+	object **slot = slot_at(instance, field.offset);
+	if (!__atomic_compare_exchange_n(slot, &held, value, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) return held;
+	discard(none);
+	return new_reference(value);
+}
+
 // Bytes that are being joined. A few fit into the buffer itself.
 struct buffer {
 	char *bytes;

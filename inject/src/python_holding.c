@@ -101,9 +101,7 @@ static object *member_of(const struct references *refs, object *job) {
 
 // Returns the lease of a batch, which the sharers' origins know of. It returns NULL if none of them is traced.
 static object *new_batch(const struct references *refs, const struct sharers *sharers) {
-	OWNED scopes = PyDict_New();
 	OWNED batch = otelgpu_python_make(&refs->batch);
-	set(batch, refs->lease_scopes, scopes);
 	set(batch, refs->batch_jobs, sharers->owner);
 	bool is_traced = false;
 	for (ssize_t i = 0; i < sharers->count; i++) {

@@ -23,7 +23,7 @@
 	O(span_context_attribute) O(span_context_type) O(empty_trace_state) O(sampled_type) O(sampled_name_attribute) \
 	O(sampled_end_attribute) O(unsampled_type) O(unsampled_name_attribute) O(unsampled_end_attribute)
 
-// These objects come from _native_queues.py.
+// These objects come from _native_queues.py, but for the two about threads, which come from _unfollowed.py.
 #define OBJECTS_OF_QUEUES(O) \
 	O(zero) O(empty_tuple) O(closed) O(forever) O(tuple_type) O(get_referents) O(origin_attribute) O(will_end) O(untraced) \
 	O(last_job) O(end_origin) O(pack_job) O(member_tail) O(untraced_member) O(lines) O(line_of) O(drop_stale) \
@@ -41,7 +41,7 @@
 
 // The slots that the built-in functions use. The slot origin of the class job has the field job_origin.
 #define FIELDS(F) \
-	F(lease, ended) F(lease, scopes) \
+	F(lease, ended) F(lease, first_thread) F(lease, first_scope) F(lease, other_scopes) \
 	F(origin, span) F(origin, batch) \
 	F(batch, jobs) \
 	F(job, origin) F(job, answered) F(job, replied) F(job, replies) F(job, carries_reply) F(job, awaited) \
@@ -97,6 +97,9 @@ static inline bool is_open(const struct references *refs, object *job) {
 // The functions below that return an object return a new reference, or NULL with a Python error set.
 
 // python_spans.c has these.
+
+// Returns OpenTelemetry's current context.
+object *otelgpu_python_context(const struct references *);
 
 // Returns the span of one of OpenTelemetry's contexts, or None.
 object *otelgpu_python_span_of(const struct references *, object *context);

@@ -18,9 +18,7 @@ object *otelgpu_python_new_ticket(const struct references *refs, object *origin,
 
 // Gives a span its origin, and returns that.
 static object *new_origin(const struct references *refs, object *span) {
-	OWNED scopes = PyDict_New();
 	OWNED origin = otelgpu_python_make(&refs->origin);
-	set(origin, refs->lease_scopes, scopes);
 	set(origin, refs->origin_span, span);
 	if (!origin || PyObject_SetAttr(span, refs->origin_attribute, origin)) return NULL;
 	// Another thread may have ended the span before it had an origin.
@@ -93,10 +91,12 @@ static object *tickets_of(struct references *refs, object *queue, object *queue_
 	OWNED reply = otelgpu_python_lookup(refs->replies_by_id, queue_id);
 	if ((inherited != refs->none || reply) && was_true(CALL(refs->signalled, queue, item))) return NULL;
 	// None is a sentinel or an empty place in a pool.
-	if (item == refs->none || otelgpu_python_kind_of(refs, item) == LOG_RECORD || PyErr_Occurred()) return NULL;
+	if (item == refs->none) return NULL;
+	if (!has_type(item, refs->tuple_type) && otelgpu_python_kind_of(refs, item) == LOG_RECORD) return NULL;
+	if (PyErr_Occurred()) return NULL;
 	if (inherited != refs->none) return CALL(refs->tickets_of_inheritor, line, item, inherited);
 
-	OWNED context = PyObject_CallObject(refs->get_context, NULL);
+	OWNED context = otelgpu_python_context(refs);
 	OWNED span = otelgpu_python_span_of(refs, context);
 	return tickets_of_request(refs, line, item, span);
 }

@@ -70,6 +70,11 @@ bool otelgpu_python_has_ended(const struct references *refs, object *span) {
 	return was_true(CALL(refs->has_ended, span));
 }
 
+object *otelgpu_python_context(const struct references *refs) {
+	if (refs->current_context != refs->none) return value_of(refs->current_context);
+	return PyObject_CallObject(refs->get_context, NULL);
+}
+
 object *otelgpu_python_span_of(const struct references *refs, object *context) {
 	if (!has_type(context, refs->context_type)) return CALL(refs->span_of, context);
 	object *span = otelgpu_python_lookup(context, refs->span_key);
@@ -105,7 +110,14 @@ static bool follow_span(const struct references *refs, object *span, uint8_t fla
 void otelgpu_python_add_to_lease(const struct references *refs, object *lease, uint64_t scope) {
 	OWNED thread = PyLong_FromUnsignedLongLong(PyThread_get_thread_ident());
 	OWNED id = PyLong_FromUnsignedLongLong(scope);
-	store(peek(lease, refs->lease_scopes), thread, id);
+	if (!thread || !id) return;
+	object *first = set_once(lease, refs->lease_first_thread, refs->none, thread);
+	if (first == thread || PyLong_AsUnsignedLongLongMask(first) == PyThread_get_thread_ident()) {
+		set(lease, refs->lease_first_scope, id);
+	} else {
+		OWNED empty = PyDict_New();
+		if (empty) store(set_once(lease, refs->lease_other_scopes, refs->none, empty), thread, id);
+	}
 	if (is_set(refs, lease, refs->lease_ended)) otelgpu_hook_end(scope);
 }
 

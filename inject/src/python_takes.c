@@ -135,7 +135,7 @@ static object *loan_of(const struct references *refs, object *old, struct take t
 static void took_again(const struct references *refs, object *old, struct take take, bool is_sentinel) {
 	bool is_usual_queue = take.line == peek(old, refs->holding_line);
 	if (!is_usual_queue && !was_true(CALL(refs->is_work, old, take.line, take.tickets))) return;
-	OWNED context = PyObject_CallObject(refs->get_context, NULL);
+	OWNED context = otelgpu_python_context(refs);
 	OWNED no_tickets = is_sentinel ? PyList_New(0) : NULL;
 	if (PyErr_Occurred()) return;
 	if (is_sentinel) take.tickets = no_tickets;
@@ -159,6 +159,7 @@ static void took_again(const struct references *refs, object *old, struct take t
 
 // Reports whether an engine's adapter has marked the calling thread.
 static bool is_thread_ignored(const struct references *refs) {
+	if (refs->threads == refs->none) return false;
 	OWNED id = PyLong_FromUnsignedLongLong(PyThread_get_thread_ident());
 	OWNED thread = otelgpu_python_lookup(refs->threads, id);
 	if (!thread) return false;

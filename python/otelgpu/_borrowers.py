@@ -16,6 +16,8 @@ _MAX_PUTS = 8
 # The most queues for which a thread or a task is remembered to have taken what may be a pool's item.
 _MAX_FILLERS = 8
 
+# The monotonic nanoseconds at which the task was started.
+task_start_time: ContextVar[int] = ContextVar("otelgpu_task_start", default=0)
 # The line and the maker of each of the last puts that no take has matched. A new task has those of its starter too.
 _puts: ContextVar[tuple[tuple[Line, int], ...]] = ContextVar("otelgpu_puts", default=())
 # The line and the id of the origin of each of the last takes that may have been from a pool.
@@ -54,20 +56,31 @@ def may_borrow(line: Line, tickets: list[Ticket] | None, own_span: object) -> bo
     if not tickets or line.has_workers:
         return False
     job = tickets[0].job
-    if job.origin is UNTRACED or job.origin.span is own_span:
+    if job.origin is UNTRACED:
         return False
-    if 0 < thread_origin.start_time < line.first_use and task_origin.get() is None and not job.has_siblings:
-        # A request starts a worker before it turns to the queue, whereas a pool is older than its borrowers.
+    # A request starts a worker before it turns to the queue, whereas a pool is older than its borrowers.
+    is_task = task_origin.get() is not None
+    start_time = task_start_time.get() if is_task else thread_origin.start_time
+    is_like_a_worker = 0 < start_time < line.first_use and not job.has_siblings
+    if job.origin.span is own_span:
+        if is_like_a_worker:
+            _note_filler(line, job)
         return False
-    fillers = dict(_fillers.get())
-    if fillers.get(line, id(job.origin)) != id(job.origin) or is_waited_for(job):
+    # A new thread may get a job before its starter has put one. A task cannot.
+    if is_like_a_worker and not is_task:
+        return False
+    if dict(_fillers.get()).get(line, id(job.origin)) != id(job.origin) or is_waited_for(job):
         line.has_workers = True
         return False
-    fillers[line] = id(job.origin)
-    _fillers.set(tuple(fillers.items())[-_MAX_FILLERS:])
+    _note_filler(line, job)
     for ticket in tickets:
         ticket.may_be_borrowed = True
     return True
+
+
+def _note_filler(line: Line, job: Job) -> None:
+    fillers = {**dict(_fillers.get()), line: id(job.origin)}
+    _fillers.set(tuple(fillers.items())[-_MAX_FILLERS:])
 
 
 def is_unproven(ticket: Ticket) -> bool:

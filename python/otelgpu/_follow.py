@@ -58,12 +58,15 @@ class Lease:
     Ending the lease ends the scopes that those threads have opened under it.
     """
 
-    __slots__ = ("ended", "scopes")
+    __slots__ = ("ended", "first_scope", "first_thread", "other_scopes")
 
     def __init__(self) -> None:
         self.ended = False
-        # The scope of each thread, by the thread's id.
-        self.scopes: dict[int, int] = {}
+        # Most leases have one thread, which then needs no dict.
+        self.first_thread: int | None = None
+        self.first_scope = 0
+        # The scope of each further thread, by the thread's id.
+        self.other_scopes: dict[int, int] | None = None
 
     def add(self, scope: int) -> None:
         """Records the calling thread's scope, and ends the scope at once if the lease has ended."""
@@ -72,8 +75,11 @@ class Lease:
     def end(self) -> None:
         """Ends the lease and the scope of each thread. Any thread may call it."""
         self.ended = True
-        for scope in self.scopes.copy().values():
-            library.end(scope)
+        if self.first_scope:
+            library.end(self.first_scope)
+        if self.other_scopes:
+            for scope in self.other_scopes.copy().values():
+                library.end(scope)
 
 
 class Inheritance:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 import sys
 from contextvars import ContextVar
+from time import monotonic_ns
 from types import CodeType, CoroutineType, FrameType
 from typing import Any
 
 from . import _answers, _library, _replies, _takes
+from ._borrowers import task_start_time
 from ._follow import current_span, inheritance, native, task_origin
 from ._holding import Holding, active_holding
 from ._jobs import Ticket
@@ -43,9 +45,11 @@ def patch_loop_class(loop_class: Any) -> None:
             if type(coro) is CoroutineType and coro.cr_code is get_code:
                 return _create_getter(functools.partial(original_create, self, coro, *args, **kwargs))
             token = task_origin.set(current_span())
+            time_token = task_start_time.set(monotonic_ns())
             try:
                 task = original_create(self, coro, *args, **kwargs)
             finally:
+                task_start_time.reset(time_token)
                 task_origin.reset(token)
             holding = active_holding()
             if holding and holding.tickets:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -13,13 +12,10 @@ from ._follow import Span, native
 from ._holding import MAX_JOBS, Holding
 from ._jobs import Batch, Job, Origin, Ticket
 from ._lines import Line
-from ._unfollowed import MARK
 
 
 def bind(will_end: Callable[[Span], bool]) -> None:
     """Binds the names that inject/src/python_hook.h lists. Only a span whose end will be seen gets an origin."""
-    # Asking a thread for a mark that it lacks would be slow.
-    setattr(threading.Thread, MARK, False)
     # The library fills in these parts of its copies.
     unset: Any = None
     prototypes = {
@@ -49,9 +45,6 @@ def bind(will_end: Callable[[Span], bool]) -> None:
         "kinds": _replies.kinds,
         "replies_by_id": _replies.by_id,
         "taken_from": _puts.taken_from,
-        # Unlike current_thread, this table makes no object for a foreign thread.
-        "threads": getattr(threading, "_active", {}),
-        "thread_mark": MARK,
     }
     functions = {
         "get_referents": gc.get_referents,

@@ -25,6 +25,8 @@ _putting = native.putting
 _turn_to = native.turn_to
 _take_tickets = native.take_tickets
 _took = native.took
+# The queue of asyncio whose get_nowait is running. This only spares `empty` the look at its caller.
+_taking_from: object = None
 
 
 def patch(will_end: Callable[[Span], bool]) -> None:
@@ -139,14 +141,18 @@ def _patch_asyncio_take(queue_class: Any) -> None:
 
     @functools.wraps(original)
     def get_nowait(self: Any) -> Any:
+        global _taking_from
         line = _turn_to(self, False)
         if line is None:
             return original(self)
         try:
+            _taking_from = self
             item = original(self)
         except Exception:
             _guarded(_takes.found_none, line, 0)
             raise
+        finally:
+            _taking_from = None
         try:
             tickets = _take_tickets(line, item)
             caller = sys._getframe(1)
@@ -171,6 +177,8 @@ def _patch_empty(queue_class: Any) -> None:
     @functools.wraps(original)
     def empty(self: Any) -> Any:
         is_empty = original(self)
+        if self is _taking_from:
+            return is_empty
         caller = sys._getframe().f_back
         if caller and caller.f_globals is not own_globals:
             line = lines.get(id(self))

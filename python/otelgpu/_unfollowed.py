@@ -8,6 +8,7 @@ from __future__ import annotations
 import threading
 from contextlib import suppress
 
+from ._follow import native
 from ._lines import line_of
 
 # The attribute that marks a thread.
@@ -25,5 +26,9 @@ def ignore_thread(thread: threading.Thread | None = None) -> None:
 
     If the thread is yet to start, it does not inherit its starter's span either.
     """
+    # The library looks for marks only from now on.
+    native.bind({"threads": getattr(threading, "_active", {}), "thread_mark": MARK})
     with suppress(AttributeError, TypeError):
+        # Asking a thread for a mark that it lacks would be slow.
+        setattr(threading.Thread, MARK, False)
         setattr(thread or threading.current_thread(), MARK, True)

@@ -181,5 +181,6 @@ for name in [*range(1000), *requests]:
 assert len(known._members) <= 2 * len(requests) + 1
 scheduled = {"last chunk": 1, "decoding": 1, "guessing": 3, "preempted": 15}
 output = SimpleNamespace(num_scheduled_tokens=scheduled, scheduled_spec_decode_tokens={"guessing": [0, 0]})
-assert list(known.phases(output, requests)) == [1, 0, 0, 1]
+assert list(known.phases(output, requests)) == [0, 0, 0, 1]
+assert known.members(scheduled) == _step.with_phase(_step.UNTRACED, prefills=True) + 3 * _step.UNTRACED
 """)

@@ -297,7 +297,16 @@ async def a_worker_that_a_request_starts():
         jobs.put_nowait(object())
         await asyncio.create_task(work(jobs, [None, other, starter]))
 
-    # It is not if that request waits for its reply.
+    # It is not if the worker is older than the queue's use, and has had a job of its starter.
+    jobs = asyncio.Queue()
+    requests = []
+    with span() as starter:
+        worker = asyncio.create_task(work(jobs, requests))
+        jobs.put_nowait(object())
+        requests += starter, _put_nowait(jobs, object())
+        await worker
+
+    # Nor is it if that request waits for its reply.
     async def ask():
         with span() as request:
             requests.append(request)
