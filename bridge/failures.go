@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/account"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/diagnose"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/interval"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/join"
@@ -26,29 +26,28 @@ type Failure = work.Failure
 // request batch is also that of each member.
 func (b *Bridge) reportFailure(failure *Failure, s *join.Scope) {
 	var scope *summary.Scope
-	var members []activity.SpanContext
 	if s != nil {
 		scope = &s.Scope
-		members = s.Members()
 	}
-	owner := ownerOf(s)
+	own := account.Identify(s)
 	place, needsSpan := b.summaries.Fail(failure, scope)
 	if needsSpan {
-		b.spans.sendFailure(failure, &place, owner.Operation)
+		b.spans.sendFailure(failure, &place, own.Name)
 	}
-	b.diagnoseFailure(failure, &Diagnosis{Owner: owner, Shared: len(members) > 0})
-	for _, member := range members {
-		if member.Sampled {
-			b.spans.sendFailure(failure, new(b.summaries.PlaceFailure(member)), owner.Operation)
+	members := b.accounts.IdentifyMembers(s)
+	own.Shared = len(members) > 0
+	b.diagnoseFailure(failure, &own)
+	for i := range members {
+		member := &members[i]
+		if member.Owner.Span.Sampled {
+			b.spans.sendFailure(failure, new(b.summaries.PlaceFailure(member.Owner.Span)), member.Name)
 		}
-		b.diagnoseFailure(failure, &Diagnosis{Owner: Owner{Operation: owner.Operation, Span: member}, Member: true})
+		b.diagnoseFailure(failure, member)
 	}
 }
 
 // diagnoseFailure completes a diagnosis that says whose a failure is, and counts the failure.
 func (b *Bridge) diagnoseFailure(failure *Failure, d *Diagnosis) {
-	d.Trace = d.Owner.Span.TraceID
-	d.Name = d.Owner.Operation
 	d.Level = b.timeline.Levels.At(failure.Time)
 	d.Start = failure.Time
 	d.End = failure.Time

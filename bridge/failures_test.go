@@ -129,6 +129,7 @@ func TestAnAllocationThatFailsForGoodFailsItsSummary(t *testing.T) {
 	assert.Equal(t, 1.0, r.total(semconv.MetricFailures, semconv.ErrorType.String(semconv.ErrorOutOfMemory)))
 	require.Len(t, r.failures.diagnoses, 1)
 	assert.Equal(t, sampled(1, 1).TraceID, r.failures.diagnoses[0].Trace)
+	assert.NotZero(t, r.failures.diagnoses[0].Request)
 }
 
 func TestAFailureIsReportedWithNoLaunchAndWhenTheProcessDies(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/account"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
@@ -48,7 +49,7 @@ func (j *Judge) addRefusal(seen *sighting) {
 	// A framework raises its error on the thread that waited for the allocation, as in PyTorch's backward pass.
 	i := slices.IndexFunc(j.refusals, func(r *refusal) bool {
 		isSameThread := r.Final || seen.Final || r.isOfThread(seen.Thread, seen.Scope)
-		return isSameThread && requestOf(r.scope) == requestOf(seen.scope)
+		return isSameThread && account.RequestID(r.scope) == account.RequestID(seen.scope)
 	})
 	if i >= 0 {
 		j.refusals[i].merge(seen, j.Timeline.Now)
@@ -90,7 +91,7 @@ func (j *Judge) hasGoneOn(r *refusal, batch *activity.Batch) bool {
 		if r.scope == nil && at-r.Time > patience {
 			return false
 		}
-		return requestOf(j.Scopes.FindForWork(scope)) == requestOf(r.scope)
+		return account.RequestID(j.Scopes.FindForWork(scope)) == account.RequestID(r.scope)
 	}
 	return slices.ContainsFunc(batch.Calls, func(c activity.Call) bool {
 		return c.Kind == activity.CallAllocate && c.Error == "" && follows(c.Thread, c.Scope, c.Start)

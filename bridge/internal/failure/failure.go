@@ -60,26 +60,6 @@ type sighting struct {
 	scope *join.Scope
 }
 
-// A request tells apart what can fail: a request batch, a trace, or an outermost scope that has no trace. The zero
-// value stands for all work outside any scope.
-type request struct {
-	trace [16]byte
-	scope uint64
-}
-
-func requestOf(s *join.Scope) request {
-	switch {
-	case s == nil:
-		return request{}
-	case s.BatchID() != 0:
-		return request{scope: s.BatchID()}
-	case s.ProgramSpan().Valid():
-		return request{trace: s.ProgramSpan().TraceID}
-	default:
-		return request{scope: s.Outermost}
-	}
-}
-
 // Process takes a batch whose work has been joined, and reports the failures that have become certain.
 func (j *Judge) Process(batch *activity.Batch) {
 	j.collectErrors(batch)

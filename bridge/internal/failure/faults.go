@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/account"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/work"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/aging"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
@@ -33,7 +34,7 @@ type incident struct {
 
 	// witnesses has the first error of each request, until the verdict.
 	witnesses []sighting
-	failed    aging.Map[request, struct{}] // the witnesses, and the requests that have been reported
+	failed    aging.Map[uint64, struct{}] // the witnesses, and the requests that have been reported
 
 	verdict *work.Failure // what all of its failures have in common; nil until it is due
 }
@@ -67,11 +68,11 @@ func (j *Judge) addFault(seen *sighting, batch *activity.Batch) {
 	if in.verdict == nil {
 		in.noteError(&seen.Failure)
 	}
-	_, hasFailed := in.failed.Get(requestOf(seen.scope))
+	_, hasFailed := in.failed.Get(account.RequestID(seen.scope))
 	if hasFailed || seen.Thread == 0 {
 		return
 	}
-	in.failed.Put(requestOf(seen.scope), struct{}{})
+	in.failed.Put(account.RequestID(seen.scope), struct{}{})
 	if in.verdict != nil {
 		j.reportFault(in, semconv.ErrorContextLost, seen)
 		return
@@ -134,7 +135,7 @@ func (j *Judge) judgeIncident(in *incident) {
 		in.verdict.Suspects = append(in.verdict.Suspects, j.OwnerOf(suspects[i].scope))
 	}
 	for i := range suspects {
-		in.failed.Put(requestOf(suspects[i].scope), struct{}{})
+		in.failed.Put(account.RequestID(suspects[i].scope), struct{}{})
 		j.reportFault(in, semconv.ErrorDeviceFault, &suspects[i])
 	}
 	for i := range in.witnesses {

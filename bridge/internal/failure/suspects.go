@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/account"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/join"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/aging"
 )
@@ -142,8 +143,8 @@ func (in *incident) suspects(flights []join.Unfinished) (suspects []sighting) {
 }
 
 func indexOfRequest(list []sighting, s *join.Scope) int {
-	wanted := requestOf(s)
-	return slices.IndexFunc(list, func(seen sighting) bool { return requestOf(seen.scope) == wanted })
+	wanted := account.RequestID(s)
+	return slices.IndexFunc(list, func(seen sighting) bool { return account.RequestID(seen.scope) == wanted })
 }
 
 // placeOnDevice gives an incident the device of its work, if no error has named one and all the work was on one.

@@ -394,7 +394,9 @@ int cuCtxPushCurrent_v2(void) { return 0; }
 int cuCtxPopCurrent_v2(void) { return 0; }
 int cuThreadExchangeStreamCaptureMode(void) { return 0; }
 
-int cuMemGetInfo_v2(void) {
+int cuMemGetInfo_v2(size_t *available, size_t *total) {
+	*available = 1 << 20;
+	*total = 3 << 20;
 	context_queries++;
 	return context_error;
 }

@@ -5,18 +5,11 @@
 static bool recording;  // a stream is being captured into a graph
 static uintptr_t nodes; // the launches so far in that capture
 
-int cuDevicePrimaryCtxRetain(void) { return 0; }
 int cuCtxSetCurrent(void) { return 0; }
 int cuModuleLoadData(void) { return 0; }
 int cuModuleGetFunction(void) { return 0; }
 int cuStreamCreate(void) { return 0; }
 int cuStreamSynchronize(void) { return 0; }
-
-int cuMemGetInfo_v2(size_t *available, size_t *total) {
-	*available = 1 << 20;
-	*total = 3 << 20;
-	return 0;
-}
 
 int cuLaunchKernel(void) {
 	if (!recording) return fake_launch("busy", 1);

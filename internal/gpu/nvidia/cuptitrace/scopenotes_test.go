@@ -39,11 +39,11 @@ func TestGoroutinesThatShareThreadsKeepTheirScopes(t *testing.T) {
 
 func TestACallGetsTheScopeOfItsGoroutine(t *testing.T) {
 	s, f := capturingSource(t)
-	entry := goroutine.Enter(1001)
+	entry := goroutine.Enter(2001)
 	f.Call("wait", 0)
 	entry.Leave()
 	f.Call("wait", 0)
-	want := []string{"wait cuCtxSynchronize 1001 5 ", "wait cuCtxSynchronize 0 5 "}
+	want := []string{"wait cuCtxSynchronize 2001 5 ", "wait cuCtxSynchronize 0 5 "}
 	assert.Equal(t, want, describeCalls(cuptitest.ReadAll(t, s).Calls))
 }
 
