@@ -53,6 +53,11 @@ func (b *Bridge) diagnoseFailure(failure *Failure, d *Diagnosis) {
 	d.End = failure.Time
 	d.Findings = []Finding{diagnose.FindingOfFailure(failure, d.Trace)}
 	d.Failure = failure
+	if d.Shared {
+		// The members are the requests that count.
+		d.Findings[0].Evidence.Count = 0
+		d.Findings[0].Evidence.Victims = 0
+	}
 	b.out.diagnosed(d)
 	if d.Shared {
 		return

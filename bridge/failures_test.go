@@ -91,6 +91,15 @@ func (r *failureRig) errorTypes(t *testing.T) map[uint64]string {
 	return types
 }
 
+// findings returns those of all the failures together.
+func (r *failureRig) findings() []Finding {
+	var digest Digest
+	for _, d := range r.failures.diagnoses {
+		digest.Add(d)
+	}
+	return digest.Findings()
+}
+
 // eventOf returns the attributes of a span's only event, as those of a span.
 func eventOf(t *testing.T, span *Span) *Span {
 	require.NotNil(t, span)
@@ -210,11 +219,7 @@ func TestAFaultFailsItsRequestAndThenTheLaterOnes(t *testing.T) {
 	require.Len(t, failed[4].Links, 1)
 	assert.EqualValues(t, 2, spanNumber(failed[4].Links[0].SpanContext))
 
-	var digest Digest
-	for _, d := range r.failures.diagnoses {
-		digest.Add(d)
-	}
-	findings := digest.Findings()
+	findings := r.findings()
 	require.Len(t, findings, 1)
 	assert.Equal(t, "A kernel faulted: cudaErrorAssert, with gather and softmax in flight; "+
 		"2 other requests then failed on the dead context.", findings[0].Message())
@@ -284,6 +289,7 @@ func TestTheMembersOfABatchFailWithIt(t *testing.T) {
 	assert.Equal(t, semconv.ErrorOutOfMemory, types[1])
 	assert.Equal(t, semconv.ErrorOutOfMemory, types[2])
 	assert.Equal(t, 3.0, r.total(semconv.MetricFailures))
+	assert.Contains(t, r.findings()[0].Message(), "Out of memory 3 times")
 }
 
 func TestOtherErrorsFailNoRequest(t *testing.T) {

@@ -120,6 +120,8 @@ func outOfMemoryMessage(f *Finding) string {
 
 func deviceFaultMessage(f *Finding) string {
 	switch {
+	case f.Evidence.Count == 0 && f.Evidence.Victims == 0: // as for a request batch
+		return "The context has died of a fault: " + chiefFailure(f) + "."
 	case f.Evidence.Count == 0:
 		return "The context was already dead, since other work had faulted: " + chiefFailure(f) + "."
 	case f.Evidence.Victims == 0:
