@@ -65,6 +65,9 @@ func (o *operation) describe(name string) Operation {
 type distribution struct {
 	buckets map[int]*group // at most 2,200, by the logarithm of the time
 	slowest []timedTrace
+
+	labels           labelCounts // of all buckets
+	hasTooManyLabels bool
 }
 
 // A group is the sum of some requests.
@@ -72,8 +75,10 @@ type group struct {
 	requests int64
 	launches int64
 	account  bridge.Account
+	labels   labelCounts
 }
 
+// add adds all but the labels.
 func (g *group) add(other *group) {
 	g.requests += other.requests
 	g.launches += other.launches
@@ -98,13 +103,19 @@ type timedTrace struct {
 func (d *distribution) add(r *request) {
 	wall := r.account.Total()
 	index := int(math.Log(float64(max(wall, 1))) / math.Log(bucketGrowth))
-	d.bucket(index).add(&group{1, r.launches, r.account})
+	bucket := d.bucket(index)
+	bucket.add(&group{requests: 1, launches: r.launches, account: r.account})
+	for _, label := range r.labels {
+		d.countLabels(bucket, labelCounts{label: 1})
+	}
 	d.noteSlow(timedTrace{r.trace, wall})
 }
 
 func (d *distribution) merge(other *distribution) {
+	d.hasTooManyLabels = d.hasTooManyLabels || other.hasTooManyLabels
 	for index, g := range other.buckets {
 		d.bucket(index).add(g)
+		d.countLabels(d.bucket(index), g.labels)
 	}
 	for _, slow := range other.slowest {
 		d.noteSlow(slow)
@@ -151,8 +162,12 @@ func (d *distribution) percentile(percent int64) int64 {
 func (d *distribution) between(least, most int64) *group {
 	var sum group
 	for _, g := range d.buckets {
-		if least <= g.meanWall() && g.meanWall() <= most {
-			sum.add(g)
+		if g.meanWall() < least || g.meanWall() > most {
+			continue
+		}
+		sum.add(g)
+		for label, count := range g.labels {
+			sum.labels.add(label, count)
 		}
 	}
 	return &sum
@@ -182,7 +197,11 @@ func (d *distribution) contrast(these *group) *Contrast {
 	if these.requests == 0 || d.count() == 0 || these.meanWall() < d.slowFrom() {
 		return nil
 	}
-	c := &Contrast{These: these.mean(), Usual: d.between(0, d.percentile(50)).mean(), Differences: []Difference{}}
+	usual := d.between(0, d.percentile(50))
+	c := &Contrast{These: these.mean(), Usual: usual.mean(), Differences: []Difference{}}
+	if !d.hasTooManyLabels {
+		c.Labels = tellingLabels(these, usual)
+	}
 	for i := range c.These.Account {
 		part := bridge.Part(i)
 		extra := c.These.Account[part] - c.Usual.Account[part]

@@ -145,8 +145,18 @@ type Contrast struct {
 	// Differences are the few parts of the account that explain most of the extra time, largest first.
 	Differences []Difference `json:"differences"`
 
+	// Labels are those that most of these requests have, and few of the usual ones.
+	Labels []Label `json:"labels,omitempty"`
+
 	// TraceIDs are those of the slowest few.
 	TraceIDs []string `json:"trace_ids,omitempty"`
+}
+
+// A Label is an attribute, such as "tenant=acme", with how many requests on each side of a [Contrast] have it.
+type Label struct {
+	Label string `json:"label"`
+	These int64  `json:"these"`
+	Usual int64  `json:"usual"`
 }
 
 // A Mean is the average of some requests.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/aging"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
@@ -36,7 +37,8 @@ type Observer struct {
 	firstRequest int64 // when the earliest request began
 	hasMembers   bool  // some requests are members of request batches
 
-	open map[uint64]*request // the requests whose last stretch is still to come
+	open   map[uint64]*request           // the requests whose last stretch is still to come
+	labels aging.Map[[16]byte, []string] // by trace
 }
 
 // A period is the time from a start to an end.
@@ -52,6 +54,7 @@ type request struct {
 	trace    [16]byte
 	account  bridge.Account
 	launches int64
+	labels   []string // known once it has ended
 
 	// isEarly says that its series holds the request, to decide at the end whether it was warm-up.
 	isEarly bool
@@ -69,6 +72,7 @@ func (r *Run) Observer() *Observer {
 		setUp:        newSeries(),
 		firstRequest: math.MaxInt64,
 		open:         map[uint64]*request{},
+		labels:       aging.Map[[16]byte, []string]{Limit: maxLabelledTraces},
 	}
 }
 
@@ -158,6 +162,7 @@ func (o *Observer) endRequest(id uint64) {
 	r := o.open[id]
 	delete(o.open, id)
 	r.hasEnded = true
+	r.labels = o.labelsOf(r.trace)
 	if !r.isEarly {
 		o.seriesOf(r.name).times.add(r)
 	}

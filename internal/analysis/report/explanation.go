@@ -188,6 +188,10 @@ func printContrast(out io.Writer, subject string, c *explain.Contrast) {
 	if 10*c.These.Launches > 11*c.Usual.Launches {
 		fmt.Fprintf(out, "That is with %d launches, where a usual request has %d.\n", c.These.Launches, c.Usual.Launches)
 	}
+	for _, l := range c.Labels {
+		fmt.Fprintf(out, "%d of these %d have %s, against %d of the %d usual ones.\n",
+			l.These, c.These.Requests, clip.Terminal(l.Label), l.Usual, c.Usual.Requests)
+	}
 	if len(c.TraceIDs) > 0 {
 		fmt.Fprintf(out, "To see the slowest, add --trace %s\n", c.TraceIDs[0])
 	}
