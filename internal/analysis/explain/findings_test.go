@@ -107,6 +107,16 @@ func TestAFailureLeadsEvenFromTheWarmUp(t *testing.T) {
 	assert.Equal(t, []string{semconv.FindingOutOfMemory, semconv.FindingSyncStall}, kindsOf(e.Findings[:2]))
 }
 
+func TestAFailureThatComesByItselfIsNoFurtherRequest(t *testing.T) {
+	p := newProcess(&Run{})
+	p.serve(3, "infer", working(10))
+	p.Diagnosed(&bridge.Diagnosis{Request: 3, Name: "infer", Findings: []bridge.Finding{{Kind: semconv.FindingDeviceFault}}})
+	e := p.explain(t)
+	assert.Equal(t, semconv.FindingDeviceFault, e.Findings[0].Kind)
+	assert.Equal(t, "infer", e.Findings[0].Operation)
+	assert.EqualValues(t, 3, e.Operations[0].Requests)
+}
+
 func TestTheTimeOfBatchesCountsOnce(t *testing.T) {
 	for _, hasMembers := range []bool{false, true} {
 		p := newProcess(&Run{})

@@ -124,7 +124,11 @@ func (o *Observer) Diagnosed(d *bridge.Diagnosis) {
 		o.run.focus.add(o, d)
 	}
 	switch {
-	case d.Request == 0:
+	case d.Name != "" && isEvent(d):
+		for i := range d.Findings {
+			o.run.findings.add(&d.Findings[i], nameOf(d.Name), o.process.Rank)
+		}
+	case d.Request == 0 || isEvent(d):
 		o.ofProcess.Add(d)
 	case d.Name == "":
 		o.addUnscoped(d)
@@ -132,6 +136,9 @@ func (o *Observer) Diagnosed(d *bridge.Diagnosis) {
 		o.addToRequest(d)
 	}
 }
+
+// isEvent reports whether a diagnosis tells of something that took no time, such as a failure.
+func isEvent(d *bridge.Diagnosis) bool { return d.Account.Total() == 0 && len(d.Findings) > 0 }
 
 func (o *Observer) addUnscoped(d *bridge.Diagnosis) {
 	if d.Start < o.firstRequest {

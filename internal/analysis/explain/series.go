@@ -30,7 +30,7 @@ func newSeries() *series { return &series{period: period{math.MaxInt64, math.Min
 
 // add takes a stretch of a request, or of work outside any scope if r is nil.
 func (s *series) add(d *bridge.Diagnosis, r *request) {
-	s.isBatch = s.isBatch || d.Shared
+	s.isBatch = s.isBatch || (d.Shared && r != nil)
 	s.period = s.period.including(d.Start, d.End)
 	if len(s.early) >= maxEarly {
 		s.digest.Add(d)

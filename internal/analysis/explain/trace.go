@@ -31,6 +31,9 @@ type focus struct {
 type trace struct {
 	digest   bridge.Digest
 	requests []*tracedRequest
+
+	// operation is that of all its requests, or empty if they have several.
+	operation string
 }
 
 type tracedRequest struct {
@@ -53,10 +56,16 @@ func (f *focus) add(o *Observer, d *bridge.Diagnosis) {
 		if len(f.matches) >= maxMatches && !f.id.isWhole(id) {
 			return
 		}
-		t = &trace{}
+		t = &trace{operation: nameOf(d.Name)}
 		f.matches[id] = t
 	}
 	t.digest.Add(d)
+	if isEvent(d) {
+		return
+	}
+	if nameOf(d.Name) != t.operation {
+		t.operation = ""
+	}
 
 	i := slices.IndexFunc(t.requests, func(r *tracedRequest) bool {
 		return r.observer == o && r.first.Request == d.Request
@@ -94,14 +103,8 @@ func (r *Run) explainTrace() (*Explanation, error) {
 	for _, request := range t.requests {
 		e.Requests = append(e.Requests, r.describeRequest(request))
 	}
-
-	// The findings name an operation only if all of the trace's requests have the same.
-	operation := e.Requests[0].Operation
-	if slices.ContainsFunc(e.Requests, func(request Request) bool { return request.Operation != operation }) {
-		operation = ""
-	}
 	var findings findingTable
-	findings.addAll(&t.digest, operation, nil)
+	findings.addAll(&t.digest, t.operation, nil)
 	e.Findings = findings.list()
 	return e, nil
 }
