@@ -24,6 +24,7 @@ type (
 			Message   string
 			Advice    string
 			Operation string
+			Rank      *int
 			TraceIDs  []string `json:"trace_ids"`
 		}
 		usage
@@ -34,6 +35,10 @@ type (
 		Operations []explainedWork
 		Requests   []explainedWork
 		Incomplete bool
+		DeviceTime []struct {
+			Operation string
+			Duration  int64 `json:"duration_ns"`
+		} `json:"device_time"`
 	}
 
 	usage struct {
@@ -123,6 +128,30 @@ func TestOnlyTheLaterRequestsHadANoisyNeighbour(t *testing.T) {
 	assert.Equal(t, []bool{false, false, false, false, true, true, true, true}, hadNeighbour)
 }
 
+func TestATrainerWithRangesGetsItsDeviceTimeByRange(t *testing.T) {
+	e := explained(t, publicdata.Path(t, "own_training_nvtx.otelgpu"))
+	assert.Equal(t, "train_step", e.Operations[0].Operation)
+	var ranges []string
+	var total int64
+	for _, time := range e.DeviceTime {
+		ranges = append(ranges, time.Operation)
+		total += time.Duration
+	}
+	assert.Equal(t, []string{"backward", "forward", "h2d", "optimizer", "(outside any scope)"}, ranges)
+	assert.InEpsilon(t, e.GPU, total, 0.001)
+}
+
+// The rank that is late idles on its host, and the other waits for it in the collectives.
+func TestTheTwoRanksOfAJobWithAStragglerAreToldApart(t *testing.T) {
+	e := explained(t, publicdata.Path(t, "own_two_ranks.otelgpu"))
+	ranks := map[string]*int{}
+	for _, f := range e.Findings {
+		ranks[f.Finding] = f.Rank
+	}
+	assert.Equal(t, new(1), ranks[semconv.FindingHostBound])
+	assert.Equal(t, new(0), ranks[semconv.FindingCommunication])
+}
+
 func TestIdleTimeOfTwoRanksEqualsThePublishedFigures(t *testing.T) {
 	e := explained(t, publicdata.Path(t, "nv_kineto_rank1.json.gz"), publicdata.Path(t, "nv_kineto_rank0.json.gz"))
 	require.Len(t, e.Processes, 2)
@@ -152,6 +181,12 @@ func TestEachExportedTraceOfAStepCanBeExplained(t *testing.T) {
 	e := explained(t, path, "--trace", id[:7])
 	assert.Equal(t, id, e.TraceID)
 	assert.EqualValues(t, 3137+1001, e.GPU)
+
+	moved, _ := replayed(t, path, "--now")
+	assert.NotEqual(t, id, roots(moved)[0].TraceID, "a replay that is moved in time has new ids")
+	other := write(t, t.TempDir(), "other.json", strings.ReplaceAll(stepTrace, `"pid":9`, `"pid":8`))
+	ofOther, _ := replayed(t, other)
+	assert.NotEqual(t, id, roots(ofOther)[0].TraceID, "so has the same step in another process")
 }
 
 func TestExplainKeepsAProgramsNamesAsText(t *testing.T) {
@@ -192,7 +227,7 @@ func TestExplainGivesWhatABrokenRecordingHoldsAndSaysSo(t *testing.T) {
 	assert.False(t, explained(t, example).Incomplete)
 
 	whole := read(t, example)
-	cut := write(t, t.TempDir(), "cut", whole[:len(whole)*2/3])
+	cut := write(t, t.TempDir(), "cut", whole[:len(whole)-20])
 	assert.True(t, explained(t, cut).Incomplete)
 	stdout, stderr, err := execute(t, "explain", cut)
 	require.NoError(t, err)

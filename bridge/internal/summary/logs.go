@@ -43,10 +43,13 @@ func (o *ownSpans) log(l activity.Log, p *parent, inferred bool) {
 		o.attach(p.own, l)
 		return
 	}
+	o.logSpans++
 	child, refused := o.newSpan(p, &spanRequest{
+		number:      ^o.logSpans,
 		spanType:    semconv.TypeLog,
 		spans:       1,
 		start:       l.Time,
+		origin:      &o.timeline.Origin,
 		sharesTrace: o.config.RootsShareTrace,
 	})
 	if child == nil {

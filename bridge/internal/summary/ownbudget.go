@@ -1,6 +1,9 @@
 package summary
 
 import (
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/work"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/opname"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
@@ -28,6 +31,8 @@ type spanRequest struct {
 	spans    int // more than one for the links of a large request batch
 	level    int // of nesting; zero is served first when the rate is short
 	start    int64
+	number   uint64 // the id of its scope, or for a log a number that no scope has
+	origin   *work.Origin
 	author   opname.Author // of a range
 	batch    *requestBatch // whose members the span links to, or nil
 
@@ -36,6 +41,11 @@ type spanRequest struct {
 }
 
 func (r *spanRequest) isLog() bool { return r.spanType == semconv.TypeLog }
+
+// traceID returns the id of a trace whose root is the span, which would otherwise go under a parent.
+func (r *spanRequest) traceID(p *parent) trace.TraceID {
+	return continuing(p.span.TraceID, r.origin.TraceID(r.number, r.start))
+}
 
 // places returns what the request takes of a trace: its spans, and a place for the summary of its work.
 func (r *spanRequest) places() int {
@@ -53,7 +63,7 @@ func (b *budget) grantOwnSpan(p *parent, r *spanRequest, now int64) (rootTrace *
 		t = b.traceOf(p)
 	}
 	if r.spanType == semconv.TypeStep {
-		rootTrace = traceForStep(p)
+		rootTrace = traceForStep(p, r)
 		t = rootTrace
 	} else if t == nil || !b.hasRoom(t, r, false) {
 		rootTrace = b.traceForRoot(p, t, r)
@@ -113,7 +123,7 @@ func (b *budget) traceForRoot(p *parent, spent *traceBudget, r *spanRequest) *tr
 		return nil
 	}
 	if !r.sharesTrace {
-		return &traceBudget{id: newTraceID(p.span.TraceID)}
+		return &traceBudget{id: r.traceID(p)}
 	}
 	current := &b.unscopedTrace
 	if spent != nil {
@@ -129,7 +139,7 @@ func (b *budget) traceForRoot(p *parent, spent *traceBudget, r *spanRequest) *tr
 			return nil
 		}
 	}
-	*current = &traceBudget{id: newTraceID(p.span.TraceID), start: r.start, shared: true}
+	*current = &traceBudget{id: r.traceID(p), start: r.start, shared: true}
 	return *current
 }
 

@@ -72,6 +72,7 @@ type ownSpans struct {
 	ended      []*parent // They wait for the logs of the batch that ended them.
 	aggregates map[aggregateKey]*parent
 	repeating  []aggregate // oldest first
+	logSpans   uint64      // that have been asked for
 	logBytes   int         // on the spans that have not been emitted
 }
 

@@ -97,13 +97,20 @@ func newSpanID() (id trace.SpanID) {
 	return id
 }
 
-// newTraceID returns a random id. It keeps the low half of the trace that is continued, if that is valid, since
-// ratio samplers decide by that half.
+// newTraceID returns a random id for a trace, which may continue another.
 func newTraceID(continued trace.TraceID) trace.TraceID {
-	id := continued
-	if !continued.IsValid() {
-		binary.BigEndian.PutUint64(id[8:], rand.Uint64())
+	var random trace.TraceID
+	binary.BigEndian.PutUint64(random[:8], rand.Uint64())
+	binary.BigEndian.PutUint64(random[8:], rand.Uint64())
+	return continuing(continued, random)
+}
+
+// continuing makes an id valid. It keeps the low half of the trace that is continued, if that is valid, since
+// ratio samplers decide by that half.
+func continuing(continued, id trace.TraceID) trace.TraceID {
+	if continued.IsValid() {
+		copy(id[8:], continued[8:])
 	}
-	binary.BigEndian.PutUint64(id[:8], rand.Uint64()|1)
+	id[7] |= 1
 	return id
 }

@@ -125,6 +125,8 @@ func (st *Stage) beginOwnSpan(s *Scope, given *activity.Scope, author opname.Aut
 		spans:    1,
 		level:    1 + int(s.depth),
 		start:    s.Start,
+		number:   given.ID,
+		origin:   &st.timeline.Origin,
 	}
 	switch given.Kind {
 	case activity.ScopeRange:

@@ -10,7 +10,7 @@ import (
 const stepLevel = deepestLevel + 1
 
 // traceForStep returns a trace for a training step that would otherwise go under a parent.
-func traceForStep(p *parent) *traceBudget { return &traceBudget{id: newTraceID(p.span.TraceID)} }
+func traceForStep(p *parent, r *spanRequest) *traceBudget { return &traceBudget{id: r.traceID(p)} }
 
 // DescribeStep puts on the scope's span what the trainer has reported of it. It returns that span, which is invalid
 // if the scope has none.

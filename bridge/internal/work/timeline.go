@@ -29,6 +29,9 @@ type Timeline struct {
 	// Levels knows when the capture level changed.
 	Levels Levels
 
+	// Origin gives the ids of the traces that the bridge begins.
+	Origin Origin
+
 	switches     []activity.Switch
 	off          bool
 	countedUntil int64 // how far OnTime and OffTime reach
@@ -37,6 +40,7 @@ type Timeline struct {
 // Advance takes the time, the switches and the exits of a batch.
 func (t *Timeline) Advance(batch *activity.Batch) {
 	t.Now = max(t.Now, batch.Time)
+	t.Origin.learn(batch)
 	for _, exit := range batch.Exits {
 		t.ExitedAt = exit.Time
 	}

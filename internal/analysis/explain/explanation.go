@@ -24,6 +24,9 @@ type Explanation struct {
 	Operations []Operation `json:"operations,omitempty"`
 	WarmUp     *WarmUp     `json:"warm_up,omitempty"`
 
+	// DeviceTimes also explain a run, and are the longest of each capture level. Package report adds them.
+	DeviceTimes []DeviceTime `json:"device_time,omitempty"`
+
 	// Requests explain a trace, which has one in each process that worked for it.
 	Requests []Request `json:"requests,omitempty"`
 
@@ -127,6 +130,25 @@ type Operation struct {
 
 	// Slow is nil if no request took much longer than the usual ones.
 	Slow *Contrast `json:"slow,omitempty"`
+}
+
+// A DeviceTime is the work that was launched in spans or ranges of one name, at one capture level. Its operation is
+// the innermost one, as in the metrics, whereas an [Operation] has all that is nested in its requests.
+type DeviceTime struct {
+	Operation string `json:"operation"`
+	Level     string `json:"level"`
+	Time      int64  `json:"duration_ns"`
+	Count     int64  `json:"count"`
+
+	// Kernels are the longest few, with copies and graphs. Light mode does not time them.
+	Kernels []Kernel `json:"kernels,omitempty"`
+}
+
+// A Kernel is the sum of the records with one name.
+type Kernel struct {
+	Name  string `json:"name"`
+	Time  int64  `json:"duration_ns"`
+	Count int64  `json:"count"`
 }
 
 // Percentiles are of the wall time of requests, and are right within 2%. Max is exact.

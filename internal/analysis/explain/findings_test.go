@@ -94,7 +94,7 @@ func TestALongHealthyOperationHidesNoFaultOfAShortOne(t *testing.T) {
 	e := p.explain(t)
 	require.Equal(t, []string{semconv.FindingQueuedBehind, semconv.FindingGPUBound}, kindsOf(e.Findings))
 	assert.Equal(t, "chat", e.Findings[0].Operation)
-	assert.Equal(t, []string{"bulk", "chat", "health"}, e.Findings[1].Operations)
+	assert.Equal(t, "bulk", e.Findings[1].Operation)
 }
 
 func TestAFailureLeadsEvenFromTheWarmUp(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
 	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/explain"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
@@ -46,6 +47,10 @@ func (r *Report) Explain() (*explain.Explanation, error) {
 		return nil, err
 	}
 	e.Incomplete = r.mayLackRecords() || len(r.dropped) > 0 || r.captureOffSeconds > 0
+	if e.TraceID == "" {
+		held := r.light.operations.deviceTimes(activity.LevelLight)
+		e.DeviceTimes = append(held, r.operations.deviceTimes(activity.LevelFull)...)
+	}
 	return e, nil
 }
 
@@ -65,6 +70,8 @@ func (r *Report) PrintExplanation(w io.Writer, e *explain.Explanation) error {
 		printOperation(&out, o)
 	}
 	printWarmUp(&out, e.WarmUp)
+	printDeviceTimes(&out, e.DeviceTimes, activity.LevelLight, r.light.total.nanoseconds)
+	printDeviceTimes(&out, e.DeviceTimes, activity.LevelFull, r.total.nanoseconds)
 	for _, request := range e.Requests[:min(len(e.Requests), shownProcesses)] {
 		printRequest(&out, request)
 	}
@@ -183,7 +190,8 @@ func printContrast(out io.Writer, subject string, c *explain.Contrast) {
 	fmt.Fprintf(out, "%s %s, and a usual one %s. The difference is in:\n",
 		subject, duration(c.These.Wall), duration(c.Usual.Wall))
 	for _, d := range c.Differences {
-		fmt.Fprintf(out, accountFormat, "+"+duration(d.Extra), share(d.Extra, c.These.Wall-c.Usual.Wall), d.Part.Label())
+		part := fmt.Sprintf("%s, usually %s", d.Part.Label(), duration(c.Usual.Account[d.Part]))
+		fmt.Fprintf(out, accountFormat, "+"+duration(d.Extra), "", part)
 	}
 	if 10*c.These.Launches > 11*c.Usual.Launches {
 		fmt.Fprintf(out, "That is with %d launches, where a usual request has %d.\n", c.These.Launches, c.Usual.Launches)
@@ -201,11 +209,12 @@ func printWarmUp(out io.Writer, w *explain.WarmUp) {
 	if w == nil {
 		return
 	}
-	text := fmt.Sprintf("The findings and operations leave out a warm-up of %s, with %s of GPU time, in %s.",
-		duration(w.Wall), duration(w.GPU), strings.Join(w.Operations, " and "))
+	fmt.Fprintln(out, "WARM-UP, WHICH THE FINDINGS AND OPERATIONS ABOVE LEAVE OUT")
+	text := fmt.Sprintf("It took %s, with %s of GPU time. It is the start of: %s.",
+		duration(w.Wall), duration(w.GPU), strings.Join(w.Operations, ", "))
 	printWrapped(out, "", "", text)
 	if len(w.Findings) > 0 {
-		printWrapped(out, "  ", "  ", w.Findings[0].Kind+": "+w.Findings[0].Message)
+		printWrapped(out, "", "", w.Findings[0].Kind+": "+w.Findings[0].Message)
 	}
 	fmt.Fprintln(out)
 }

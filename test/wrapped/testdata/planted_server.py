@@ -31,6 +31,9 @@ SECOND_ARRIVAL = 0.95
 # The number of the request that has a bad input, where that is the fault.
 BAD_REQUEST = 8
 
+# A server is never freed, because PyTorch aborts if it frees pinned memory after a kernel has faulted.
+_servers: list[Server] = []
+
 
 class Server:
     def __init__(self, fault: str) -> None:
@@ -137,6 +140,7 @@ def trace_id_of(span: trace.Span) -> str:
 def run(order: dict[str, Any]) -> dict[str, Any]:
     start = time.perf_counter_ns()
     server = Server(order["fault"])
+    _servers.append(server)
     planted_neighbour.await_readiness(order)
     has_bulk = order["fault"] == "bulk_tenant"
     server.warm_up((*TENANTS, BULK_TENANT) if has_bulk else TENANTS)
