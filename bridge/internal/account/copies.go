@@ -50,6 +50,12 @@ type pageableCopy struct {
 	isInRun           bool
 }
 
+// A pinnedCopy is a large copy from or to pinned memory, or all those of a run.
+type pinnedCopy struct {
+	interval.Interval       // of the record, or of the run
+	bestTime          int64 // that it takes at the link's full rate
+}
+
 // pinnedRates has the rate of pinned copies for each device's slot, or zero until that is needed or measured.
 type pinnedRates [limits.MaxDevices]struct {
 	rate       float32
@@ -90,6 +96,7 @@ func (st *Stage) noteCopy(l *ledger, w *join.Work) traits {
 	bytes := int64(min(w.Bytes, maxCallBytes))
 	if w.HostMemory == activity.Pinned && bytes >= measuredCopy && w.Duration() > 0 {
 		st.pinned.measure(w.Device, float32(bytes)/float32(w.Duration()))
+		l.addPinned(w.Interval(), st.pinned.timeOf(w.Device, bytes))
 	}
 	if w.HostMemory != activity.Pageable || bytes < largeCopy {
 		return isTransfer
@@ -106,16 +113,29 @@ func (st *Stage) noteCopy(l *ledger, w *join.Work) traits {
 
 func (st *Stage) noteCopiesOfRun(l *ledger, run *join.Run) {
 	c := pageableCopy{Interval: run.Interval(), called: interval.New(run.Launched-callSlack, run.End), isInRun: true}
+	var pinnedBytes int64
 	for i := range run.Tallies {
 		t := &run.Tallies[i]
+		if t.HostMemory == activity.Pinned {
+			pinnedBytes += int64(min(t.Bytes, maxCallBytes))
+		}
 		if t.HostMemory == activity.Pageable && t.Count > 0 && t.Bytes >= largeCopy*uint64(t.Count) {
 			c.count += int64(t.Count)
 			c.bytes += int64(min(t.Bytes, maxCallBytes))
 		}
 	}
+	if pinnedBytes >= measuredCopy {
+		l.addPinned(run.Interval(), st.pinned.timeOf(run.Device, pinnedBytes))
+	}
 	if c.count > 0 {
 		c.pinnedTime = st.pinned.timeOf(run.Device, c.bytes)
 		l.addCopy(c)
+	}
+}
+
+func (l *ledger) addPinned(ran interval.Interval, bestTime int64) {
+	if len(l.pinned) < maxCopies {
+		l.pinned = append(l.pinned, pinnedCopy{ran, bestTime})
 	}
 }
 
@@ -195,4 +215,25 @@ func (s *sweep) timeOfCopiesInRun(c *pageableCopy) int64 {
 		return min(c.Length(), int64(float64(c.bytes)/usualPageableRate))
 	}
 	return inCalls
+}
+
+// measureSlowedCopies charges the allocations for the pinned copies that ran slowly beside them. A copy makes little
+// headway while the driver maps memory.
+func (s *sweep) measureSlowedCopies() {
+	stall := &s.Stalls[diagnose.PartAllocation]
+	if stall.Time == 0 {
+		return
+	}
+	for _, c := range s.request.ledger.pinned {
+		copying := interval.New(c.Start, min(c.End, c.Start+2*c.bestTime)).Within(s.Interval)
+		var mapping int64
+		for _, h := range s.stalls.holds {
+			if h.call.kind == activity.CallAllocate {
+				mapping += h.Overlap(copying)
+			}
+		}
+		slowed := min(mapping, max(c.Length()-c.bestTime, 0))
+		stall.Lost += slowed
+		s.Slowed += slowed
+	}
 }

@@ -53,7 +53,7 @@ func (s *sweep) lookIntoRun(p *piece, leftAt int64) {
 		if h.Start >= min(leftAt, p.end+longGap) {
 			break
 		}
-		if h.part == diagnose.PartSync && h.Start > p.launched {
+		if h.part == diagnose.PartSync && h.Start > p.launched && h.End >= p.end-usualLatency {
 			leftAt = h.Start
 		} else if h.isWork() {
 			inCalls[h.part] += h.Overlap(interval.New(p.start, min(leftAt, p.end)))
@@ -72,7 +72,13 @@ func (s *sweep) lookIntoRun(p *piece, leftAt int64) {
 		s.IdleWhileHeld += idle
 	}
 
-	rest := fed.Length() - inCalls.Total()
+	// The kernels that left the backlog are taken to have filled as much of the time before.
+	rest := fed.Length() - inCalls.Total() - backlog
+	for _, c := range s.request.ledger.pinned {
+		if c.Interval == p.ran() {
+			rest -= c.bestTime
+		}
+	}
 	launches := int64(p.launches)
 	pace := (fed.End - p.launched - inCalls.Total()) / launches
 	keptUp := leftAt-p.end < usualLatency+pace && backlog < pace/2+usualLatency && launches >= severalLaunches

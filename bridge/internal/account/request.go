@@ -51,6 +51,7 @@ type request struct {
 type ledger struct {
 	pieces []piece
 	copies []pageableCopy
+	pinned []pinnedCopy
 	traits traits // of all its pieces
 
 	// previous is the request that the same thread launched for before, until this one is first settled.

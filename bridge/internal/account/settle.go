@@ -89,6 +89,7 @@ func (st *Stage) advance(r *request, until int64) {
 	st.pieces -= len(l.pieces) - len(kept)
 	l.pieces = kept
 	l.copies = slices.DeleteFunc(l.copies, func(c pageableCopy) bool { return c.End <= during.End })
+	l.pinned = slices.DeleteFunc(l.pinned, func(c pinnedCopy) bool { return c.End <= during.End })
 	if len(kept) == 0 {
 		st.spare.recycle(kept)
 		l.pieces = nil

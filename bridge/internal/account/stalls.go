@@ -26,6 +26,9 @@ const (
 	// slowLaunch is the length from which a launch on an idle device is taken to have loaded its kernel.
 	slowLaunch = int64(time.Millisecond)
 
+	// quickCopy is the length below which a copy call has only queued its copy.
+	quickCopy = int64(100 * time.Microsecond)
+
 	// lossLag is how long before they are counted records may have been lost.
 	lossLag = int64(2 * time.Second)
 
@@ -52,6 +55,9 @@ type stalls struct {
 	// holds are sorted by start. Those that are no wait and no launch do not overlap.
 	holds []hold
 
+	// foreign has the calls for other requests that may have kept this one from a lock, the driver's or Python's.
+	foreign []hold
+
 	// applied counts the holds that have had their effect on the leads, and passed those that ended before the present.
 	applied, passed int
 
@@ -62,17 +68,22 @@ type stalls struct {
 	shortGaps    diagnose.Account
 	shortLatency int64
 
+	// built is the latest time in which the host made code or a graph, and gave it to the driver.
+	built interval.Interval
+
 	// isBlind says that some work is missing, so that a gap may be no gap.
 	isBlind bool
 }
 
 func (st *stalls) begin(s *sweep) {
-	*st = stalls{sweep: s, holds: st.holds[:0]}
+	*st = stalls{sweep: s, holds: st.holds[:0], foreign: st.foreign[:0]}
 	lostAt := s.stage.lostAt
 	st.isBlind = lostAt != 0 && s.Overlap(interval.New(lostAt-lossLag, lostAt)) > 0
 	for c := range s.stage.calls.during(s.Interval) {
 		if c.holdsUp(s.request) {
 			st.holds = append(st.holds, hold{Interval: c.Interval, call: c})
+		} else if c.Length() >= longGap && c.partForOthers() != diagnose.PartOwn {
+			st.foreign = append(st.foreign, hold{Interval: c.Interval, call: c, part: c.partForOthers()})
 		}
 	}
 	slices.SortStableFunc(st.holds, func(a, b hold) int {
@@ -89,6 +100,9 @@ func (st *stalls) classify() {
 	var busyUntil, copiedUntil int64
 	for _, h := range st.holds {
 		h.part = s.partOf(h.call)
+		if h.part == diagnose.PartSync && h.call.kind == activity.CallCopy && h.Length() < quickCopy {
+			continue
+		}
 		// A blocking copy is an asynchronous one and a wait.
 		if h.part == diagnose.PartSync && h.Start >= copiedUntil && h.Start-copiedUntil <= usualLatency {
 			h.part = diagnose.PartCopy
@@ -111,24 +125,72 @@ func (st *stalls) classify() {
 // isWork reports whether the host had something to do in a hold, other than to wait for the device.
 func (h *hold) isWork() bool { return h.part > diagnose.PartSync }
 
+// partsOfCalls has the part for each kind of call.
+var partsOfCalls = [...]diagnose.Part{
+	activity.CallWait:       diagnose.PartSync,
+	activity.CallCopy:       diagnose.PartCopy,
+	activity.CallAllocate:   diagnose.PartAllocation,
+	activity.CallFree:       diagnose.PartAllocation,
+	activity.CallLoad:       diagnose.PartCompilation,
+	activity.CallGraphBuild: diagnose.PartCompilation,
+	activity.CallCompile:    diagnose.PartCompilation,
+	activity.CallCollect:    diagnose.PartCollection,
+	activity.CallLoadData:   diagnose.PartData,
+	activity.CallLaunch:     diagnose.PartLatency,
+}
+
 func (s *sweep) partOf(c *call) diagnose.Part {
-	switch c.kind {
-	case activity.CallAllocate, activity.CallFree:
-		return diagnose.PartAllocation
-	case activity.CallLoad, activity.CallGraphBuild, activity.CallCompile:
-		return diagnose.PartCompilation
-	case activity.CallCollect:
-		return diagnose.PartCollection
-	case activity.CallLoadData:
-		return diagnose.PartData
-	case activity.CallLaunch:
-		return diagnose.PartLatency
-	case activity.CallCopy:
-		if s.request.ledger.copiesPageable(c) {
-			return diagnose.PartCopy
+	if c.kind == activity.CallCopy && !s.request.ledger.copiesPageable(c) {
+		return diagnose.PartSync
+	}
+	return partsOfCalls[c.kind]
+}
+
+// partForOthers returns the part for the time that other threads wait for a call. It returns PartOwn for a call
+// that holds no lock.
+func (c *call) partForOthers() diagnose.Part {
+	part := partsOfCalls[c.kind]
+	if part == diagnose.PartAllocation || part == diagnose.PartCompilation ||
+		part == diagnose.PartCopy && c.bytes >= largeCopy {
+		return part
+	}
+	return diagnose.PartOwn
+}
+
+// explain charges a long gap, or its parts, to the calls that it seems to belong to. It returns the rest.
+func (st *stalls) explain(gap interval.Interval) (rest interval.Interval) {
+	// Only the last step of compiling is a call of the driver. The host makes the code, or captures the graph, before.
+	if st.applied < len(st.holds) {
+		next := &st.holds[st.applied]
+		if next.Start == gap.End && next.isBuild() {
+			st.charge(&hold{}, diagnose.PartCompilation, gap.Length())
+			st.built = interval.New(gap.Start, next.End)
+			return interval.New(gap.End, gap.End)
 		}
 	}
-	return diagnose.PartSync
+	// What it has replaced is cleared away after it.
+	if st.applied > 0 && st.built.End != 0 {
+		last := &st.holds[st.applied-1]
+		if last.isBuild() && last.End == gap.Start && gap.Length() <= st.built.Length() {
+			st.charge(&hold{}, diagnose.PartCompilation, gap.Length())
+			return interval.New(gap.End, gap.End)
+		}
+	}
+	// A gap that ends just after another thread's call was a wait for that call.
+	for i := range st.foreign {
+		h := &st.foreign[i]
+		if h.End <= gap.End && gap.End-h.End < longGap && h.End > gap.Start {
+			start := max(h.Start, gap.Start)
+			st.charge(h, h.part, gap.End-start)
+			return interval.New(gap.Start, start)
+		}
+	}
+	return gap
+}
+
+// isBuild reports whether a hold hands the driver code or a graph that the host has just made.
+func (h *hold) isBuild() bool {
+	return h.call.kind == activity.CallLoad || h.call.kind == activity.CallGraphBuild
 }
 
 // countCall adds a call to the evidence against its cause, in the stretch in which it ends.
@@ -230,9 +292,9 @@ func (st *stalls) addShortGap(part diagnose.Part, idle int64) { st.shortGaps[par
 // addLatency accounts for the time that a launch took to reach a device that was waiting for it.
 func (st *stalls) addLatency(latency int64) { st.shortLatency += latency }
 
-// addUpload notes the time that a graph took to reach an idle device. Queued work would have hidden it, but fewer
-// launches would not.
-func (st *stalls) addUpload(latency int64) {
+// addSlowStart notes the further time that some work took to reach an idle device, as a graph does, or any work
+// after memory has been freed. Queued work would have hidden it, but fewer launches would not.
+func (st *stalls) addSlowStart(latency int64) {
 	if latency > 0 {
 		st.settleShortGaps()
 		st.hide(latency)
@@ -246,6 +308,9 @@ func (st *stalls) addGap(part diagnose.Part, gap interval.Interval) {
 		return
 	}
 	st.applyUntil(gap.End)
+	if gap.Length() >= longGap {
+		gap = st.explain(gap)
+	}
 	isFinal := part == diagnose.PartAfter && !s.request.isStep
 	if isFinal {
 		// No launch follows that a wait could have held back.
@@ -364,7 +429,6 @@ func (st *stalls) end() {
 	st.applyUntil(never)
 	st.settleShortGaps()
 	s := st.sweep
-	clear(st.holds)
 	if st.isBlind {
 		s.Stalls[diagnose.PartLaunching].Lost = 0
 	}

@@ -14,8 +14,8 @@ const (
 	// usualLatency is the longest that work takes from its launch to its start on an idle device.
 	usualLatency = int64(50 * time.Microsecond)
 
-	// graphLatency is the same for a graph, which the driver has to upload.
-	graphLatency = int64(time.Millisecond)
+	// slowStart is the same for a graph, which the driver has to upload, or while the device is mapping memory.
+	slowStart = int64(time.Millisecond)
 
 	// longGap is the length from which the time between two launches is more than it takes to prepare a launch.
 	longGap = int64(300 * time.Microsecond)
@@ -60,6 +60,7 @@ func (s *sweep) run(r *request, during interval.Interval) *diagnose.Stretch {
 	s.walk()
 	s.stalls.end()
 	s.measureCopies()
+	s.measureSlowedCopies()
 	s.measureCommunication()
 	s.shareOverlaps()
 	s.nameBlockers()
@@ -165,13 +166,10 @@ func (s *sweep) fillWait(wait interval.Interval, next *piece, device *diagnose.D
 // fillLatency accounts for a time in which launched work waited, and no work of the process ran.
 func (s *sweep) fillLatency(wait interval.Interval, next *piece, device *diagnose.DeviceWork) {
 	launching := interval.New(next.launched, next.launched+usualLatency)
-	var uploading interval.Interval
-	if next.traits&isGraph != 0 {
-		uploading = interval.New(launching.End, next.launched+graphLatency)
-	}
+	starting := interval.New(launching.End, next.launched+slowStart)
 	for rest := range s.stalls.outsideCalls(wait, next) {
 		s.stalls.addLatency(rest.Overlap(launching))
-		s.stalls.addUpload(rest.Overlap(uploading))
+		s.stalls.addSlowStart(rest.Overlap(starting))
 		s.Account[diagnose.PartLatency] += rest.Length() - rest.Overlap(launching)
 		device.Waited = append(device.Waited, rest)
 	}

@@ -41,7 +41,8 @@ func limitRule(kind, advice string) *rule {
 
 // findLimit returns the kind of limit that a stretch has. The unit that is used more decides, however little more.
 func findLimit(s *Stretch, f *Finding) (kind string) {
-	f.Lost = s.Account[PartOwn] + s.BetweenKernels - s.IdleWhileHeld - s.Pageable.Lost - s.Communication.Lost
+	f.Lost = s.Account[PartOwn] + s.BetweenKernels
+	f.Lost -= s.IdleWhileHeld + s.Slowed + s.Pageable.Lost + s.Communication.Lost
 	f.Evidence.Count = s.Launches
 	f.Evidence.IsEstimate = s.Level == activity.LevelLight
 	memory, hasMemory := s.counters.Share(activity.RoleDRAM)

@@ -44,6 +44,9 @@ type Stretch struct {
 	// BetweenKernels is the part of the launch latency that the device took to get from one kernel to the next.
 	BetweenKernels int64
 
+	// Slowed is the part of the own work's time that the stalls are to blame for.
+	Slowed int64
+
 	// IdleWhileHeld estimates the part of the held time in which the device waited for the host.
 	IdleWhileHeld int64
 
