@@ -75,7 +75,7 @@ const (
 	AccountLatency = attribute.Key("gpu.account.latency_ns")
 	// The device idled in short gaps between one launch and the next.
 	AccountLaunching = attribute.Key("gpu.account.idle.launching_ns")
-	// The device idled from the end of the work that a blocking call had waited for, up to the next launch.
+	// The device idled after a blocking call, for as long as the work that the call waited for would have hidden.
 	AccountSync = attribute.Key("gpu.account.idle.sync_ns")
 	// The device idled while a copy held the host.
 	AccountCopy = attribute.Key("gpu.account.idle.copy_ns")

@@ -5,8 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/diagnose"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/interval"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/meter"
 )
 
 // This file says which other requests a request waited for.
@@ -25,6 +27,28 @@ func (s *sweep) addBehind(other uint64, time int64) {
 	}
 	s.behind[other] += time
 	s.Account[diagnose.PartBehind] += time
+}
+
+// timeInWait returns the part of an idle time in which the request waited for the device, and so for the work of other
+// requests. That happens in a wait for the whole device, or for a stream that others use too.
+func (s *sweep) timeInWait(idle interval.Interval) (queued interval.Interval) {
+	for _, h := range s.stalls.holdsFrom(idle.Start) {
+		if h.Start >= idle.End {
+			break
+		}
+		if h.part != diagnose.PartSync || h.Overlap(idle) < max(longGap, queued.Length()) {
+			continue
+		}
+		waiting := h.Within(idle)
+		for _, device := range s.devices() {
+			turns := s.stage.history.during(device, waiting)
+			if len(turns) > 0 {
+				queued = interval.New(turns[0].Start, turns[len(turns)-1].End).Within(waiting)
+				s.queuedOn = device
+			}
+		}
+	}
+	return queued
 }
 
 // timeInQueue returns the part of an idle time in which the request waited on the host for its turn: in a queue, for
@@ -103,25 +127,53 @@ type blocker struct {
 	time int64
 }
 
-// shareOverlaps serves light mode. There a run holds its stream from its launch on, even while the device is busy with
-// another stream. So two requests whose runs overlap are taken to have had half of that time each.
+// A workload tells apart the requests that should take about the same time on a device.
+type workload struct {
+	operation *meter.Operation
+	launches  int64
+	level     activity.Level
+}
+
+// shareOverlaps moves from a request's own time what other requests took of it, by running on other streams.
+//
+// That is how much longer the work ran than the same workload did when it last had the device to itself. If there has
+// been none, overlapping kernels are taken to have cost nothing. But a run holds its stream even while its kernels
+// wait for another stream's, so overlapping runs are taken to have had half of the time each.
 func (s *sweep) shareOverlaps() {
-	if s.request.ledger.traits&isRun == 0 || s.Account[diagnose.PartOwn] < leastOverlap {
+	r := s.request
+	own := s.Account[diagnose.PartOwn]
+	if own < leastOverlap || r.isStep || r.batch != nil {
 		return
 	}
-	// A run that the host cannot keep filled leaves the device free for others.
-	available := (s.Account[diagnose.PartOwn] - s.IdleWhileHeld) / 2
+	s.overlaps = s.overlaps[:0]
+	var overlapped int64
 	for _, work := range s.Devices {
 		for _, o := range s.stage.history.tidied(uint8(work.Device.Slot)).overlaps {
-			if o.first != s.request.id && o.second != s.request.id {
-				continue
-			}
-			half := min(o.Overlap(s.Interval)/2, available)
-			if half > 0 {
-				available -= half
-				s.Account[diagnose.PartOwn] -= half
-				s.addBehind(o.first+o.second-s.request.id, half)
+			if (o.first == r.id || o.second == r.id) && o.Overlap(s.Interval) > 0 {
+				s.overlaps = append(s.overlaps, o)
+				overlapped += o.Overlap(s.Interval)
 			}
 		}
+	}
+	key := workload{r.labels.Operation, s.Launches, s.Level}
+	if overlapped == 0 {
+		s.stage.timesAlone.Put(key, own)
+		return
+	}
+	var taken int64
+	alone, isKnown := s.stage.timesAlone.Get(key)
+	if isKnown {
+		taken = min(max(own-alone, 0), overlapped)
+	} else if s.Level == activity.LevelLight {
+		taken = min(overlapped, own) / 2
+	}
+	// A run that the host cannot keep filled leaves the device free for others.
+	taken = min(taken, max(own-2*s.IdleWhileHeld, 0))
+	rest := taken
+	for _, o := range s.overlaps {
+		part := min(int64(float64(taken)*float64(o.Overlap(s.Interval))/float64(overlapped)), rest)
+		rest -= part
+		s.Account[diagnose.PartOwn] -= part
+		s.addBehind(o.first+o.second-r.id, part)
 	}
 }

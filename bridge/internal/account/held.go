@@ -15,14 +15,17 @@ import (
 
 const (
 	// leastKernel is the time that a device spends on the smallest kernel, with the gap after it.
-	leastKernel = int64(2500 * time.Nanosecond)
+	leastKernel = int64(2200 * time.Nanosecond)
 
 	// smallLaunch is the held time for each launch below which a run is taken for launch-bound, even if it is not
 	// known when its last launch was.
 	smallLaunch = int64(40 * time.Microsecond)
 
 	// severalLaunches is the number from which it is no chance that a run ends when its host stops launching.
-	severalLaunches = 4
+	severalLaunches = 16
+
+	// keptUpDivisor says how short the backlog of such a run is: the time for one launch, divided by this.
+	keptUpDivisor = 3
 )
 
 // lookIntoRuns adds the idle time inside the request's runs to the stalls.
@@ -53,7 +56,7 @@ func (s *sweep) lookIntoRun(p *piece, leftAt int64) {
 		if h.Start >= min(leftAt, p.end+longGap) {
 			break
 		}
-		if h.part == diagnose.PartSync && h.Start > p.launched && h.End >= p.end-usualLatency {
+		if h.waitsForDevice() && h.part != diagnose.PartCopy && h.Start > p.launched && h.End >= p.end-usualLatency {
 			leftAt = h.Start
 		} else if h.isWork() {
 			inCalls[h.part] += h.Overlap(interval.New(p.start, min(leftAt, p.end)))
@@ -81,7 +84,7 @@ func (s *sweep) lookIntoRun(p *piece, leftAt int64) {
 	}
 	launches := int64(p.launches)
 	pace := (fed.End - p.launched - inCalls.Total()) / launches
-	keptUp := leftAt-p.end < usualLatency+pace && backlog < pace/2+usualLatency && launches >= severalLaunches
+	keptUp := leftAt-p.end < usualLatency+pace && backlog < pace/keptUpDivisor && launches >= severalLaunches
 	for part, time := range inCalls {
 		if diagnose.Part(part) != diagnose.PartCopy {
 			charge(diagnose.Part(part), time)

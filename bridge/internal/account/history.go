@@ -14,7 +14,7 @@ const (
 	maxTurns = 1 << 18
 
 	// maxOverlaps bounds the overlaps of one device in the same way.
-	maxOverlaps = 1 << 12
+	maxOverlaps = 1 << 11
 
 	// maxProbes is the number of turns that are looked at for one wait.
 	maxProbes = 64

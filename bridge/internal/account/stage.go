@@ -72,6 +72,9 @@ type Stage struct {
 	calls   callLog
 	pinned  pinnedRates
 
+	// timesAlone has the time that the work of each workload took, when that last had the device to itself.
+	timesAlone aging.Map[workload, int64]
+
 	lostAt    int64 // when records were last lost, or zero
 	scannedAt int64
 
@@ -87,6 +90,7 @@ func NewStage(config Config) *Stage {
 	st.byTrace.Keep = func(r *request) bool { return r.openScopes > 0 || r.ledger != nil }
 	st.byID.Limit = requestsGeneration
 	st.byThread.Limit = requestsGeneration
+	st.timesAlone.Limit = requestsGeneration
 	st.sweep.stage = st
 	return st
 }

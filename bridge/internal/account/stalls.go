@@ -26,11 +26,11 @@ const (
 	// slowLaunch is the length from which a launch on an idle device is taken to have loaded its kernel.
 	slowLaunch = int64(time.Millisecond)
 
-	// quickCopy is the length below which a copy call has only queued its copy.
-	quickCopy = int64(100 * time.Microsecond)
-
 	// lossLag is how long before they are counted records may have been lost.
 	lossLag = int64(2 * time.Second)
+
+	// exposedWeight says that the host is to blame for all of a gap if a lead would have left a third of it.
+	exposedWeight = 3
 
 	// never is later than any call.
 	never = math.MaxInt64
@@ -39,14 +39,6 @@ const (
 // leads says how much further ahead the host would be without each cause. Its index is the cause's part of the account,
 // less [diagnose.PartSync].
 type leads [diagnose.PartData - diagnose.PartSync + 1]int64
-
-// A hold is a time in which a call held the request's thread.
-type hold struct {
-	interval.Interval
-	call *call
-	part diagnose.Part // PartSync for a wait, and PartLatency for a slow launch
-	idle int64         // how much of it has been given to its part
-}
 
 // stalls follows the calls during a sweep.
 type stalls struct {
@@ -67,6 +59,9 @@ type stalls struct {
 	// These are the short gaps since the last hold: their idle time by part, and the launch latency around them.
 	shortGaps    diagnose.Account
 	shortLatency int64
+
+	// restarting is the part of the call that the next launch has followed at once, or else PartOwn.
+	restarting diagnose.Part
 
 	// built is the latest time in which the host made code or a graph, and gave it to the driver.
 	built interval.Interval
@@ -93,135 +88,22 @@ func (st *stalls) begin(s *sweep) {
 	st.findNextCall()
 }
 
-// classify gives each hold its part. Of calls that lie inside each other, the outer one keeps the time.
-func (st *stalls) classify() {
-	s := st.sweep
-	kept := st.holds[:0]
-	var busyUntil, copiedUntil int64
-	for _, h := range st.holds {
-		h.part = s.partOf(h.call)
-		if h.part == diagnose.PartSync && h.call.kind == activity.CallCopy && h.Length() < quickCopy {
-			continue
-		}
-		// A blocking copy is an asynchronous one and a wait.
-		if h.part == diagnose.PartSync && h.Start >= copiedUntil && h.Start-copiedUntil <= usualLatency {
-			h.part = diagnose.PartCopy
-		}
-		if h.isWork() {
-			h.Start = max(h.Start, busyUntil)
-			busyUntil = max(busyUntil, h.End)
-		}
-		if h.part == diagnose.PartCopy && h.call.kind == activity.CallCopy {
-			copiedUntil = h.End
-		}
-		if h.Length() > 0 {
-			kept = append(kept, h)
-			s.countCall(&h)
-		}
+// holdsFrom returns the holds without those that have been over for a while at a time. The times must not go back.
+func (st *stalls) holdsFrom(at int64) []hold {
+	for st.passed < len(st.holds) && st.holds[st.passed].End <= at {
+		st.passed++
 	}
-	st.holds = kept
+	return st.holds[st.passed:]
 }
-
-// isWork reports whether the host had something to do in a hold, other than to wait for the device.
-func (h *hold) isWork() bool { return h.part > diagnose.PartSync }
-
-// partsOfCalls has the part for each kind of call.
-var partsOfCalls = [...]diagnose.Part{
-	activity.CallWait:       diagnose.PartSync,
-	activity.CallCopy:       diagnose.PartCopy,
-	activity.CallAllocate:   diagnose.PartAllocation,
-	activity.CallFree:       diagnose.PartAllocation,
-	activity.CallLoad:       diagnose.PartCompilation,
-	activity.CallGraphBuild: diagnose.PartCompilation,
-	activity.CallCompile:    diagnose.PartCompilation,
-	activity.CallCollect:    diagnose.PartCollection,
-	activity.CallLoadData:   diagnose.PartData,
-	activity.CallLaunch:     diagnose.PartLatency,
-}
-
-func (s *sweep) partOf(c *call) diagnose.Part {
-	if c.kind == activity.CallCopy && !s.request.ledger.copiesPageable(c) {
-		return diagnose.PartSync
-	}
-	return partsOfCalls[c.kind]
-}
-
-// partForOthers returns the part for the time that other threads wait for a call. It returns PartOwn for a call
-// that holds no lock.
-func (c *call) partForOthers() diagnose.Part {
-	part := partsOfCalls[c.kind]
-	if part == diagnose.PartAllocation || part == diagnose.PartCompilation ||
-		part == diagnose.PartCopy && c.bytes >= largeCopy {
-		return part
-	}
-	return diagnose.PartOwn
-}
-
-// explain charges a long gap, or its parts, to the calls that it seems to belong to. It returns the rest.
-func (st *stalls) explain(gap interval.Interval) (rest interval.Interval) {
-	// Only the last step of compiling is a call of the driver. The host makes the code, or captures the graph, before.
-	if st.applied < len(st.holds) {
-		next := &st.holds[st.applied]
-		if next.Start == gap.End && next.isBuild() {
-			st.charge(&hold{}, diagnose.PartCompilation, gap.Length())
-			st.built = interval.New(gap.Start, next.End)
-			return interval.New(gap.End, gap.End)
-		}
-	}
-	// What it has replaced is cleared away after it.
-	if st.applied > 0 && st.built.End != 0 {
-		last := &st.holds[st.applied-1]
-		if last.isBuild() && last.End == gap.Start && gap.Length() <= st.built.Length() {
-			st.charge(&hold{}, diagnose.PartCompilation, gap.Length())
-			return interval.New(gap.End, gap.End)
-		}
-	}
-	// A gap that ends just after another thread's call was a wait for that call.
-	for i := range st.foreign {
-		h := &st.foreign[i]
-		if h.End <= gap.End && gap.End-h.End < longGap && h.End > gap.Start {
-			start := max(h.Start, gap.Start)
-			st.charge(h, h.part, gap.End-start)
-			return interval.New(gap.Start, start)
-		}
-	}
-	return gap
-}
-
-// isBuild reports whether a hold hands the driver code or a graph that the host has just made.
-func (h *hold) isBuild() bool {
-	return h.call.kind == activity.CallLoad || h.call.kind == activity.CallGraphBuild
-}
-
-// countCall adds a call to the evidence against its cause, in the stretch in which it ends.
-func (s *sweep) countCall(h *hold) {
-	if h.part == diagnose.PartLatency {
-		return
-	}
-	cause := diagnose.Cause{Name: h.call.name, Time: h.Overlap(s.Interval)}
-	evidence := &s.Stalls[h.part].Evidence
-	if h.End <= s.End {
-		cause.Count = 1
-		evidence.Bytes += int64(min(h.call.bytes, maxCallBytes))
-	}
-	evidence.Count += cause.Count
-	evidence.Time += cause.Time
-	evidence.AddCause(cause)
-}
-
-// maxCallBytes is more than any real call handles, and keeps sums of bytes from overflowing.
-const maxCallBytes = 1 << 42
 
 // outsideCalls accounts for the parts of a time in which the host worked in a call, and yields the other parts.
 // If next is not nil, that piece had been launched, so only the calls that are a part of its launch count.
 func (st *stalls) outsideCalls(when interval.Interval, next *piece) iter.Seq[interval.Interval] {
 	return func(yield func(interval.Interval) bool) {
-		for st.passed < len(st.holds) && st.holds[st.passed].End <= when.Start {
-			st.passed++
-		}
 		cursor := when.Start
-		for i := st.passed; i < len(st.holds) && st.holds[i].Start < when.End; i++ {
-			h := &st.holds[i]
+		holds := st.holdsFrom(when.Start)
+		for i := 0; i < len(holds) && holds[i].Start < when.End; i++ {
+			h := &holds[i]
 			part := h.partOfIdleTime(next)
 			covered := h.Within(interval.New(cursor, when.End))
 			if part == diagnose.PartOwn || covered.Length() == 0 {
@@ -274,11 +156,7 @@ func (st *stalls) charge(h *hold, part diagnose.Part, idle int64) {
 	}
 	h.idle += idle
 
-	// The work that a lead would have queued runs out meanwhile. A loader is meant to work behind that queue, so its
-	// time also counts against the wait that drained it.
-	if part == diagnose.PartData {
-		s.Stalls[diagnose.PartSync].Lost += min(idle, s.request.leads[0])
-	}
+	// The work that the lead of another cause would have queued runs out meanwhile.
 	for i, lead := range s.request.leads {
 		if diagnose.PartSync+diagnose.Part(i) != part {
 			s.request.leads[i] = max(lead-idle, 0)
@@ -290,7 +168,37 @@ func (st *stalls) charge(h *hold, part diagnose.Part, idle int64) {
 func (st *stalls) addShortGap(part diagnose.Part, idle int64) { st.shortGaps[part] += idle }
 
 // addLatency accounts for the time that a launch took to reach a device that was waiting for it.
-func (st *stalls) addLatency(latency int64) { st.shortLatency += latency }
+func (st *stalls) addLatency(latency int64) {
+	if st.restarting == diagnose.PartOwn {
+		st.shortLatency += latency
+		return
+	}
+	st.chargeRestart(diagnose.PartLatency, latency)
+	st.restarting = diagnose.PartOwn
+}
+
+// chargeRestart charges a call that has drained the queue for some of the time that it takes the host to get work to
+// the device again. The time goes to a part of the account.
+func (st *stalls) chargeRestart(part diagnose.Part, time int64) {
+	s := st.sweep
+	s.Account[part] += time
+	s.Stalls[st.restarting].Lost += time
+	lead := &s.request.leads[st.restarting-diagnose.PartSync]
+	*lead = max(*lead-time, 0)
+}
+
+// drainedBy returns the part of the wait or the allocation that ended in a gap, or else PartOwn.
+func (st *stalls) drainedBy(gap interval.Interval) diagnose.Part {
+	if st.applied == 0 {
+		return diagnose.PartOwn
+	}
+	last := &st.holds[st.applied-1]
+	canDrain := last.part == diagnose.PartSync || last.part == diagnose.PartAllocation
+	if canDrain && last.End >= gap.Start && last.End <= gap.End {
+		return last.part
+	}
+	return diagnose.PartOwn
+}
 
 // addSlowStart notes the further time that some work took to reach an idle device, as a graph does, or any work
 // after memory has been freed. Queued work would have hidden it, but fewer launches would not.
@@ -318,12 +226,19 @@ func (st *stalls) addGap(part diagnose.Part, gap interval.Interval) {
 		s.request.leads[0] = 0
 	}
 	if gap.Length() < longGap {
-		if part == diagnose.PartHost {
-			part = diagnose.PartLaunching
+		if part != diagnose.PartHost {
+			st.addShortGap(part, gap.Length())
+			return
 		}
-		st.addShortGap(part, gap.Length())
+		st.restarting = st.drainedBy(gap)
+		if st.restarting == diagnose.PartOwn {
+			st.addShortGap(diagnose.PartLaunching, gap.Length())
+		} else {
+			st.chargeRestart(st.restarting, gap.Length())
+		}
 		return
 	}
+	st.restarting = diagnose.PartOwn
 	st.settleShortGaps()
 	timeline := s.stage.Timeline
 	if st.isBlind || timeline.OffWithin(gap.Start, gap.End) || timeline.Levels.Since(gap.End) > gap.Start {
@@ -358,8 +273,8 @@ func (st *stalls) settleShortGaps() {
 }
 
 // hide charges a gap to the causes whose leads would have hidden it. It returns how much of it a wait is to blame for,
-// and how much the host's own work in the gap is. A gap that a lead would have hidden only in part counts against the
-// host's work in full, because less of that work would also have helped.
+// and how much the host's own work in the gap is. Less of that work would also have helped, so it is cleared of blame
+// only as far as a lead would have hidden nearly all of it.
 func (st *stalls) hide(gap int64) (afterWait, lost int64) {
 	s := st.sweep
 	lost = gap
@@ -374,9 +289,7 @@ func (st *stalls) hide(gap int64) (afterWait, lost int64) {
 		if part == diagnose.PartSync {
 			afterWait = hidden
 		}
-		if hidden == gap {
-			lost = 0
-		}
+		lost = min(lost, (gap-hidden)*exposedWeight)
 	}
 	return afterWait, lost
 }
@@ -418,8 +331,7 @@ func (st *stalls) apply(h *hold) {
 	} else {
 		lead += hidden
 	}
-	waitsForDevice := h.part == diagnose.PartSync || h.part == diagnose.PartCopy || h.call.kind == activity.CallFree
-	if waitsForDevice && (hidden > usualLatency || h.part == diagnose.PartSync) {
+	if h.waitsForDevice() && hidden > usualLatency {
 		*all = leads{}
 	}
 	all[index] = min(lead, longestLead)

@@ -36,6 +36,7 @@ type sweep struct {
 	behind   map[uint64]int64 // the time for which it waited for each other request
 	scratch  []piece
 	blockers []blocker
+	overlaps []overlap
 	ran      []interval.Interval
 	merger   interval.Merger
 }
@@ -187,8 +188,11 @@ func (s *sweep) fillIdle(idle interval.Interval) {
 		part = diagnose.PartBefore
 	}
 	var queued interval.Interval
-	if idle.Length() >= longGap && (!isLast || r.isStep) {
-		queued = s.timeInQueue(idle)
+	if idle.Length() >= longGap {
+		queued = s.timeInWait(idle)
+		if queued.Length() == 0 && (!isLast || r.isStep) {
+			queued = s.timeInQueue(idle)
+		}
 	}
 	for rest := range s.stalls.outsideCalls(idle, nil) {
 		if rest.Overlap(queued) == 0 {

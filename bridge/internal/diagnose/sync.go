@@ -20,6 +20,7 @@ var syncRule = &rule{
 			callsText(f), lostText(f))
 	},
 	advice: func(*Finding) string {
-		return "Read results less often or later: look for .item(), .cpu(), print or synchronize in the loop."
+		return "Wait less often or later (look for .item(), .cpu() or synchronize in the loop), " +
+			"or do less on the host after the wait."
 	},
 }
