@@ -25,7 +25,8 @@
 
 // These objects come from _native_queues.py, but for the two about threads, which come from _unfollowed.py.
 #define OBJECTS_OF_QUEUES(O) \
-	O(zero) O(empty_tuple) O(closed) O(forever) O(tuple_type) O(get_referents) O(origin_attribute) O(will_end) O(untraced) \
+	O(zero) O(empty_tuple) O(closed) O(forever) O(tuple_type) O(get_referents) \
+	O(origin_attribute) O(will_end) O(untraced) \
 	O(last_job) O(end_origin) O(pack_job) O(member_tail) O(untraced_member) O(lines) O(line_of) O(drop_stale) \
 	O(add_again) O(take_one_of_several) O(kinds) O(kind_of) O(replies_by_id) O(gives_way) O(sweep) O(signalled) \
 	O(waiting) O(taken_from) O(note_taker) O(tickets_of_inheritor) O(note_plain_put) O(returns_to_pool) \

@@ -102,8 +102,9 @@ static bool follow_span(const struct references *refs, object *span, uint8_t fla
 		return true;
 	}
 	context.flags |= flags;
+	struct scope_options options = {.context = &context, .name = text, .named_by_span = true};
 	otelgpu_process_enter();
-	*scope = otelgpu_thread_follow(&(struct scope_options){.context = &context, .name = text, .named_by_span = true}, 0);
+	*scope = otelgpu_thread_follow(&options, 0);
 	return true;
 }
 

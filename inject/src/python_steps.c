@@ -21,18 +21,24 @@ static object *builtin_join_values(struct references *refs, object *const *argum
 	return result;
 }
 
-// pack_tokens(dict) returns the values of a dict, each as a uint32_t.
+// Returns the next of the values of a dict, or of the items of a list, and no new reference. It is NULL at the end.
+static object *next_value(object *values, bool is_list, ssize_t *position) {
+	if (is_list) return PyList_GetItem(values, (*position)++);
+	object *value;
+	return PyDict_Next(values, position, NULL, &value) ? value : NULL;
+}
+
+// pack_tokens(values, is_list) returns the values of a dict or a list, each as a uint32_t.
 static object *builtin_pack_tokens(struct references *refs, object *const *arguments) {
-	(void)refs;
-	ssize_t count = PyDict_Size(arguments[0]);
+	ssize_t count = PyObject_Size(arguments[0]);
 	OWNED packed = count < 0 ? NULL : PyBytes_FromStringAndSize(NULL, count * (ssize_t)sizeof(uint32_t));
 	char *text;
 	ssize_t size;
 	if (!packed || PyBytes_AsStringAndSize(packed, &text, &size)) return NULL;
 	ssize_t position = 0;
 	for (ssize_t i = 0; i < count; i++) {
-		object *value;
-		long number = PyDict_Next(arguments[0], &position, NULL, &value) ? PyLong_AsLong(value) : -1;
+		OWNED value = new_reference(next_value(arguments[0], arguments[1] == refs->true_value, &position));
+		long number = value ? PyLong_AsLong(value) : -1;
 		if (number < 0 || number > UINT32_MAX) {
 			PyErr_BadArgument();
 			return NULL;
@@ -69,7 +75,7 @@ static object *builtin_step(struct references *refs, object *const *arguments) {
 
 const struct builtin otelgpu_step_builtins[] = {
 	{"join_values", 3, builtin_join_values},
-	{"pack_tokens", 1, builtin_pack_tokens},
+	{"pack_tokens", 2, builtin_pack_tokens},
 	{"step", 7, builtin_step},
 	{0},
 };

@@ -126,8 +126,9 @@ static bool has_attached(const struct references *refs, object *holding, object 
 // Returns what a worker's next holding has as `borrowed`.
 static object *loan_of(const struct references *refs, object *old, struct take take) {
 	bool is_usual_queue = take.line == peek(old, refs->holding_line);
-	bool is_only_a_worker = peek(old, refs->holding_borrowed) == refs->none && peek(old, refs->holding_starter) == refs->none;
-	if (is_usual_queue && is_only_a_worker) return new_reference(refs->none);
+	bool has_borrowed = peek(old, refs->holding_borrowed) != refs->none;
+	bool has_starter = peek(old, refs->holding_starter) != refs->none;
+	if (is_usual_queue && !has_borrowed && !has_starter) return new_reference(refs->none);
 	return CALL(refs->loan_of, old, take.line, take.tickets);
 }
 
@@ -144,7 +145,8 @@ static void took_again(const struct references *refs, object *old, struct take t
 	OWNED borrowed = loan_of(refs, old, take);
 	OWNED new = next_holding(refs, old, is_attached ? peek(old, refs->holding_replaced_context) : context, take);
 	set(new, refs->holding_borrowed, borrowed);
-	if (!is_set(refs, take.line, refs->line_has_workers)) set(new, refs->holding_starter, peek(old, refs->holding_starter));
+	bool may_be_pool = !is_set(refs, take.line, refs->line_has_workers);
+	if (may_be_pool) set(new, refs->holding_starter, peek(old, refs->holding_starter));
 	if (peek(old, refs->holding_home) != refs->none) discard(CALL(refs->keep_home, old, new));
 	set_variable(refs->inheritance, new);
 	if (PyErr_Occurred()) return;

@@ -48,6 +48,8 @@ _MAX_TRACE_STATE = 512
 _OPERATION_KEY = b"gpu.operation"
 # The key under which a step's own set has the name of its model.
 _MODEL_KEY = b"gen_ai.request.model"
+# The bytes of a member's count of tokens.
+_TOKENS_SIZE = 4
 # The options of otelgpu_hook_step.
 _COUNTS_TOKENS = 1
 _UNDER_CURRENT_SCOPE = 2
@@ -181,15 +183,14 @@ def _pack_labels(name: str, model: str | None) -> tuple[bytes, bytes]:
 
 def _pack_tokens(tokens: Iterable[int] | dict[str, int], count: int) -> bytes:
     """Returns a uint32_t for each of count members."""
-    if not isinstance(tokens, dict):
-        return struct.pack(f"={count}I", *tokens)
-    if len(tokens) != count:
-        raise ValueError(f"there are {len(tokens)} counts of tokens for {count} members")
-    packed: bytes = _follow.native.pack_tokens(tokens)
+    values = tokens if isinstance(tokens, (dict, list)) else list(tokens)
+    packed: bytes = _follow.native.pack_tokens(values, isinstance(values, list))
+    if len(packed) != _TOKENS_SIZE * count:
+        raise ValueError(f"there are {len(values)} counts of tokens for {count} members")
     return packed
 
 
-def _pack_phases(prefill: bool | Iterable[bool], count: int) -> bytes:
+def _pack_phases(prefill: bool | bytes | Iterable[bool], count: int) -> bytes:
     """Returns a byte for each of count members, which is zero for one that decodes."""
     phases = bytes([prefill]) * count if isinstance(prefill, int) else bytes(prefill)
     if len(phases) != count:
@@ -215,7 +216,7 @@ class Step(AbstractContextManager[None]):
         self,
         members: Collection[Member] | JoinedMembers,
         tokens: Iterable[int] | dict[str, int] | None = None,
-        prefill: bool | Iterable[bool] = False,
+        prefill: bool | bytes | Iterable[bool] = False,
         *,
         model: str | None = None,
         counts_tokens: bool = True,
@@ -229,7 +230,7 @@ class Step(AbstractContextManager[None]):
             tokens: For each member, the tokens that this step runs through the model, as the engine has scheduled
                 them. They are its weight too. So a chunk counts its own length, a cached prefix is not counted, and
                 what is computed again after a preemption is counted again. With None, the members get equal shares
-                and have neither tokens nor a phase. A dict stands for its values, and is the quickest.
+                and have neither tokens nor a phase. A dict stands for its values.
             prefill: For each member, or for all at once, true for prefill and false for decode. Bytes are the
                 quickest. Prefill is the prompt, with its last chunk that yields the first output, and all that
                 is computed again after a preemption.

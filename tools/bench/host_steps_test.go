@@ -14,8 +14,8 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
-// BenchmarkEngineStep times what otelgpu adds to an engine's step of 256 requests of 5 tenants, with the adapter
-// for vLLM and a step of two calls.
+// BenchmarkEngineStep times what otelgpu adds to an engine's step of 256 requests of 5 tenants. The worker and
+// the scheduler are vLLM's. Its step, like SGLang's, is two calls.
 func BenchmarkEngineStep(b *testing.B) {
 	const (
 		steps       = 20
@@ -26,7 +26,7 @@ func BenchmarkEngineStep(b *testing.B) {
 	r := newPythonBench(b)
 	fmt.Println("\n| An engine's step of 256 requests, over CUPTI's fake | Median, µs | Limit | Result |")
 	fmt.Println("|---|---|---|---|")
-	for _, step := range []string{"worker", "scheduler and worker"} {
+	for _, step := range []string{"worker", "scheduler and worker", "SGLang", "transformers", "Ray Serve"} {
 		p := r.worker("always", "--metric-attributes", "tenant")
 		var micros []float64
 		for range hostRounds {
@@ -36,7 +36,11 @@ func BenchmarkEngineStep(b *testing.B) {
 			time.Sleep(pause)
 		}
 		require.NoError(b, p.stop(r.hangLimit))
-		assert.EqualValues(b, hostRounds*steps*256, p.sink.Total(semconv.MetricTokenCount.Name), "steps were skipped")
+		assert.Zero(b, p.sink.Total(semconv.MetricScopesSkipped.Name), "scopes were skipped, which costs less")
+		// Ray Serve's batches have no tokens.
+		if step != "Ray Serve" {
+			assert.EqualValues(b, hostRounds*steps*256, p.sink.Total(semconv.MetricTokenCount.Name), "steps were skipped")
+		}
 
 		slices.Sort(micros)
 		median := micros[len(micros)/2]

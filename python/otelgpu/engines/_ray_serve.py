@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from .. import _step, _unfollowed
 from . import _callers
@@ -16,8 +15,6 @@ from ._adapter import Adapter
 from ._names import RAY_SERVE
 
 _adapter = Adapter(RAY_SERVE)
-# The member of each request, by its future.
-_members: WeakKeyDictionary[Any, _step.Member] = WeakKeyDictionary()
 
 
 def patch(batching: Any) -> None:
@@ -30,8 +27,8 @@ def patch(batching: Any) -> None:
 
 def _request_queued(batch_queue: Any, request: Any) -> None:
     _unfollowed.ignore_queue(batch_queue.queue)
-    _members[request.future] = _callers.current_member()
+    request.future._otelgpu_member = _callers.current_member()
 
 
 def _make_step(_batch_queue: Any, _call: Any, futures: Sequence[Any], *_: Any, **__: Any) -> _step.Step:
-    return _step.Step([_members.get(future, _step.UNTRACED) for future in futures], name="batch")
+    return _step.Step([getattr(future, "_otelgpu_member", _step.UNTRACED) for future in futures], name="batch")

@@ -83,7 +83,7 @@ def _make_step(scheduler: Any, batch: Any, *_: Any, **__: Any) -> _step.Step | N
     return _step.Step(
         members,
         tokens,
-        [True] * (len(members) - decoding) + [False] * decoding,
+        b"\1" * (len(members) - decoding) + bytes(decoding),
         model=settings.served_model_name,
         counts_tokens=_is_first_rank(scheduler) and not is_repeated,
     )

@@ -101,11 +101,16 @@ def _begin_step(_tensors: Any, requests_in_batch: list[Any], *_: Any, **__: Any)
     """Puts the calling thread into the step of a batch. The requests' positions have yet to advance."""
     if not _loop.running:
         return
-    states = [scheduled.state for scheduled in requests_in_batch]
+    # Each pass over the requests counts, so one pass gives them their phases too.
+    members = [
+        state._otelgpu_member
+        if (state := scheduled.state).position_offset >= state._otelgpu_prompt_length
+        else _step.with_phase(state._otelgpu_member, prefills=True)
+        for scheduled in requests_in_batch
+    ]
     _loop.step = _step.Step(
-        [state._otelgpu_member for state in states],
+        members,
         [scheduled.query_length for scheduled in requests_in_batch],
-        [state.position_offset < state._otelgpu_prompt_length for state in states],
         model=_loop.model,
         counts_tokens=_loop.counts_tokens,
     )

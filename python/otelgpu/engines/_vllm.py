@@ -69,6 +69,8 @@ class _Requests:
         self._members: dict[str, _step.Member] = {}
         # The ids of the requests that have not been seen past their prompts.
         self._prefilling: set[str] = set()
+        # The ids and the joined members of the last step, unless a member has changed since.
+        self._last_step: tuple[list[str], bytes] | None = None
 
     def add(self, request_id: str, member: _step.Member, unfinished: Collection[str]) -> None:
         """Notes a new request. From time to time it forgets those that have finished."""
@@ -76,12 +78,19 @@ class _Requests:
             for finished in self._members.keys() - unfinished:
                 del self._members[finished]
                 self._prefilling.discard(finished)
-        self._members[request_id] = _step.with_phase(member, prefills=True)
+        self._set_member(request_id, member, prefills=True)
         self._prefilling.add(request_id)
 
     def members(self, scheduled: dict[str, int]) -> bytes:
         """Returns the members of a step's requests, joined."""
-        return _join_values(self._members, scheduled, _step.UNTRACED)
+        ids = list(scheduled)
+        if self._last_step is None or self._last_step[0] != ids:
+            self._last_step = ids, _join_values(self._members, scheduled, _step.UNTRACED)
+        return self._last_step[1]
+
+    def _set_member(self, request_id: str, member: _step.Member, prefills: bool) -> None:
+        self._members[request_id] = _step.with_phase(member, prefills)
+        self._last_step = None
 
     def phases(self, output: Any, requests: Mapping[str, Any]) -> bytes:
         """Returns a byte for each request of a step, which is 1 if the request is computed again.
@@ -98,7 +107,7 @@ class _Requests:
                 prefill.add(request_id)
             else:
                 self._prefilling.remove(request_id)
-                self._members[request_id] = _step.with_phase(self._members[request_id], prefills=False)
+                self._set_member(request_id, self._members[request_id], prefills=False)
         if len(self._prefilling) < min(before, len(scheduled)):
             # A set that has shrunk in place would stay as slow to go through as it was.
             self._prefilling = self._prefilling.copy()

@@ -51,6 +51,14 @@ def engine(count, schedules):
     vllm_steps.run(count, schedules)
 
 
+def other_engine(count, name):
+    import other_steps
+
+    step = getattr(other_steps, name)
+    for _ in range(count):
+        step()
+
+
 def hand_over(count, put, get, batch_size=1):
     """Returns the seconds of count puts, each under a span of its own, and of as many takes by one worker."""
     seconds = 0
@@ -106,6 +114,9 @@ steps = {
     "soak": soak,
     "worker": lambda count: engine(count, schedules=False),
     "scheduler and worker": lambda count: engine(count, schedules=True),
+    "SGLang": lambda count: other_engine(count, "sglang"),
+    "transformers": lambda count: other_engine(count, "transformers"),
+    "Ray Serve": lambda count: other_engine(count, "ray"),
 }
 for line in sys.stdin:
     command = json.loads(line)
