@@ -1,6 +1,7 @@
 """The exceptions of PyTorch that say that a request has failed on a GPU. A CPU build has their classes too."""
 
 import importlib.util
+import signal
 
 import pytest
 
@@ -9,7 +10,7 @@ from harness import Runner
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
 
 PROGRAM = """
-import pickle, gpu, torch
+import os, pickle, signal, gpu, torch
 from opentelemetry import trace
 
 REFUSAL = (
@@ -19,7 +20,7 @@ REFUSAL = (
 
 def fail(name, make):
     with gpu.span() as request:
-        print(name, trace.format_span_id(request.get_span_context().span_id))
+        print(name, trace.format_span_id(request.get_span_context().span_id), flush=True)
         return make()
 
 gpu.start()
@@ -31,11 +32,12 @@ fail("bare", torch.OutOfMemoryError)
 fail("harmless", lambda: torch.AcceleratorError("CUDA error: invalid argument"))
 for name in "faulted", "later":
     fail(name, lambda: torch.AcceleratorError("CUDA error: device-side assert triggered\\nFor debugging, ..."))
+os.kill(os.getpid(), signal.SIGKILL)
 """
 
 
-def test_exceptions_fail_their_requests(run: Runner) -> None:
-    result = run.code(PROGRAM)
+def test_exceptions_fail_their_requests_even_if_the_process_is_killed(run: Runner) -> None:
+    result = run.code(PROGRAM, status=-signal.SIGKILL)
     names = {span: name for name, span in map(str.split, result.stdout.splitlines())}
     failed = {names[span.parent]: span.attributes for span in result.of_type("failure")}
     types = {name: attributes["error.type"] for name, attributes in failed.items()}

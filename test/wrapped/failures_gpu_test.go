@@ -53,7 +53,8 @@ func (p *failingProgram) finish() failures {
 	failed := p.c.failures()
 	p.t.Logf("FIGURES: exit code %d, %d requests failed", code, len(failed))
 	for request, s := range failed {
-		p.t.Logf("FIGURES: request %s, on a %v: %s %v", request, s.Attributes[semconv.SpanType], s.Error, s.EventAttributes)
+		spanType := s.Attributes[semconv.SpanType]
+		p.t.Logf("FIGURES: request %s, on a %v: %s %v", request, spanType, s.Error, s.EventAttributes)
 	}
 	return failed
 }
@@ -113,8 +114,8 @@ func TestFailuresOfACUDAProgram(t *testing.T) {
 			p.line()
 			if c.end == "input" {
 				began := time.Now()
-				assert.Eventually(t, func() bool { return len(p.c.failures()) == len(oneFault) }, verdictLimit, pollEvery,
-					"the failures of a process that lives on")
+				haveCome := func() bool { return len(p.c.failures()) == len(oneFault) }
+				assert.Eventually(t, haveCome, verdictLimit, pollEvery, "the failures of a process that lives on")
 				t.Logf("FIGURES: exported after %v", time.Since(began))
 			}
 			failed := p.finish()

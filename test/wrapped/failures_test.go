@@ -50,6 +50,8 @@ func TestLightReportsAnAllocationThatFailsForGood(t *testing.T) {
 	replayed := newCollector(t)
 	replayed.start(otelgpu, "replay", file).succeed()
 	assert.Len(t, replayed.failures(), len(want), "the failures of the recording")
+	explained := replayed.start(otelgpu, "explain", "--trace", failed["4"].TraceID, file).succeed()
+	assert.Contains(t, explained, "Out of memory: an allocation of 5.2 GB")
 }
 
 func TestLightTellsAFaultFromTheRequestsAfterIt(t *testing.T) {
@@ -74,6 +76,7 @@ func TestLightTellsAFaultFromTheRequestsAfterIt(t *testing.T) {
 	assert.Equal(t, semconv.TypeSummary, failed["2"].Attributes[semconv.SpanType])
 	assert.Equal(t, failed["2"].TraceID, failed["3"].LinkedTrace)
 	assert.Equal(t, 3, p.total(semconv.MetricFailures))
+	assert.Equal(t, 1, p.messages("1. "+semconv.FindingDeviceFault), "the report leads with the failure")
 }
 
 func TestLightReportsAFaultThatTheProgramNeverAsksAbout(t *testing.T) {
