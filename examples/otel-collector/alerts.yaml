@@ -40,6 +40,48 @@ groups:
           summary: "{{ $labels.hw_id }} had a memory error that it could not correct"
           description: Drain the node and check the device.
 
+  - name: findings
+    rules:
+      - alert: GPURequestsFailed
+        expr: |
+          sum by (job, instance, error_type) (
+            (gpu_failures_total unless last_over_time(gpu_failures_total[1h] offset 5m) > 0)
+            or increase(gpu_failures_total[5m])
+          ) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.job }} had requests that failed on the GPU: {{ $labels.error_type }}"
+          description: Their GPU spans have an error status with the cause. After a device fault, restart the process.
+
+      - alert: GPUTimeLost
+        # Only causes that come and go. One that is in the program, such as launch_bound, would fire for ever.
+        # The last term keeps a few slow requests of an idle service from firing it.
+        expr: |
+          sum by (job, gpu_operation, gpu_finding) (
+            rate(gpu_finding_lost_time_seconds_total{gpu_finding=~"noisy_neighbour|queued_behind|throttled|compilation|allocation_stall"}[5m])
+          )
+          / on (job, gpu_operation) group_left ()
+          sum by (job, gpu_operation) (rate(gpu_request_time_seconds_total[5m])) > 0.25
+          and sum by (job, gpu_operation, gpu_finding) (increase(gpu_finding_lost_time_seconds_total[5m])) > 10
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job }} lost {{ $value | humanizePercentage }} of the time of {{ $labels.gpu_operation }} to {{ $labels.gpu_finding }}"
+          description: The dots of the panel "Time lost by operation and finding" open traces, whose GPU spans say why and what to try.
+
+      - alert: GPUMemoryGrowing
+        expr: |
+          sum by (job, instance) (
+            (gpu_memory_growth_bytes_total unless last_over_time(gpu_memory_growth_bytes_total[1h] offset 5m) > 0)
+            or increase(gpu_memory_growth_bytes_total[5m])
+          ) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job }} keeps taking more device memory: {{ $value | humanize }}B of late"
+          description: Look for tensors or buffers that each step or request keeps.
+
   - name: otelgpu
     rules:
       - alert: OtelgpuRecordsDropped

@@ -31,6 +31,7 @@ type dashboard struct {
 
 type panel struct {
 	Title   string
+	Type    string
 	Targets []target
 }
 
@@ -49,6 +50,8 @@ func dashboards(t testingT) (all []dashboard) {
 		content, err := os.ReadFile(path)
 		require.NoError(t, err)
 		require.NoError(t, json.Unmarshal(content, &d))
+		// The heading of a row has no query.
+		d.Panels = slices.DeleteFunc(d.Panels, func(p panel) bool { return p.Type == "row" })
 		all = append(all, d)
 	}
 	return all

@@ -37,6 +37,7 @@ const (
 	dotted        // lines with exemplars
 	bars          // a ranking at the end of the time range
 	number        // one value at its end
+	heading       // no chart: it begins a row, which holds the panels after it
 )
 
 // A panel is one chart of a dashboard.
@@ -64,7 +65,12 @@ func (b board) render() ([]byte, error) {
 		Tooltip(dashboard.DashboardCursorSyncCrosshair).
 		Link(link)
 	for i, p := range b.panels {
-		builder.WithPanel(p.builder(uint32(i + 1)))
+		id := uint32(i + 1)
+		if p.style == heading {
+			builder.WithRow(dashboard.NewRowBuilder(p.title).Id(id))
+		} else {
+			builder.WithPanel(p.builder(id))
+		}
 	}
 	built, err := builder.Build()
 	if err != nil {

@@ -67,7 +67,7 @@ func operations() board {
 			filter("service", "Service", series(semconv.MetricRecordsSeen), "job"),
 			text("label", "Split by", "tenant"),
 		},
-		panels: []panel{
+		panels: append([]panel{
 			{
 				style:   dotted,
 				title:   "Held time of a request, 99th percentile",
@@ -170,6 +170,6 @@ func operations() board {
 				help:    heldHelp + "In the time range.",
 				queries: []query{{"{{gpu_operation}}", longest(semconv.MetricOperationHeldTime)}},
 			},
-		},
+		}, findingsRow()...),
 	}
 }
