@@ -62,6 +62,8 @@ func TestALateRecordTakesNothingFromOtherWork(t *testing.T) {
 	m := newMachine(t)
 	p := m.process(Config{})
 	q := m.process(Config{})
+	// Until it has worked, q counts as untraced, and p's work waits longer.
+	m.add(q, 0, 100*ms, 101*ms, use{})
 	m.add(p, m.begin(p, activity.Scope{Operation: "first"}), 3000*ms, 3400*ms, use{})
 	m.add(q, m.begin(q, activity.Scope{Operation: "late"}), 3000*ms, 3400*ms, use{}).late = 1400 * ms
 	m.add(q, m.begin(q, activity.Scope{Operation: "late and alone"}), 3450*ms, 3500*ms, use{}).late = 1300 * ms

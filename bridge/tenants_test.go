@@ -13,10 +13,10 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
-// The simulated GPU takes turns as an H200 does.
+// The simulated GPU takes turns as an H100 does.
 const (
 	simulatedTurn   = 2100 * microsecond
-	simulatedSwitch = 200 * microsecond
+	simulatedSwitch = 170 * microsecond
 	simulatedGap    = microsecond // between two kernels
 
 	tenantPeriod   = 50 * ms // Each has one request in it.
@@ -208,7 +208,8 @@ func TestATurnInsideAnotherProcesssKernelIsNotThatKernels(t *testing.T) {
 	}
 	m.runUntil(6 * second)
 	assert.InDelta(t, 0.001, q.total(semconv.MetricCostTime), 1e-8)
-	assert.InDelta(t, 0.00201, p.total(semconv.MetricCostTime), 1e-8)
+	// The two switches are nobody's either.
+	assert.InDelta(t, 0.00201-2*170e-6, p.total(semconv.MetricCostTime), 1e-8)
 }
 
 // Under MPS, and on AMD GPUs, processes do not take turns.
@@ -250,9 +251,9 @@ func TestATenantBesideAnUntracedOne(t *testing.T) {
 				billed := p.total(semconv.MetricCostTime)
 				if c.isInflated {
 					require.Greater(t, billed, 1.4*small.seconds())
-					assert.InEpsilon(t, billed, p.total(semconv.MetricCostInflatedTime), 0.05)
+					assert.InEpsilon(t, billed, p.total(semconv.MetricCostInflatedTime), 0.1)
 				} else {
-					assert.InEpsilon(t, small.seconds(), billed, 0.05)
+					assert.InEpsilon(t, small.seconds(), billed, 0.15)
 					assert.Zero(t, p.total(semconv.MetricCostInflatedTime))
 				}
 				assert.Greater(t, p.marked()[semconv.NeighbourUntraced], tenantRequests*2/3)

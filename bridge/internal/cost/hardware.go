@@ -192,7 +192,7 @@ func (m *Machine) takeForPrices(g *gpu, metric *semconv.Metric, p point, dimensi
 	case semconv.MetricProcessCount:
 		g.processes = int(p.value)
 		g.ledger.processes.add(p)
-		g.ledger.neighbours = g.processes > g.clients
+		g.ledger.neighbours = g.hasUntraced()
 	case semconv.MetricUtilization:
 		if cmp.Or(dimension(dimensions, semconv.HWGPUTask), "general") == "general" {
 			p.value = clampShare(p.value)
@@ -256,7 +256,7 @@ func (m *Machine) measure(expired int64) {
 	h.measuredAt = h.now
 	for _, g := range h.byIndex {
 		g.assess(m.now - reportDelay)
-		g.ledger.settleDue(m.now)
+		g.ledger.settleDue(m.now, g.delayOfCost())
 		joules := g.energy.expire(expired)
 		if joules > 0 {
 			h.addDerived(semconv.MetricCostEnergy, g.identity.IDOnly(), joules, semconv.CostRemainder,

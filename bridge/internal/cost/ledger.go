@@ -31,9 +31,6 @@ type ledger struct {
 	processes   sampleHistory // how many have the device open
 	neighbours  bool          // Some of those processes are not traced.
 
-	// awaitsReadings says that untraced processes are at work, so that work also waits for the reading of its time.
-	awaitsReadings bool
-
 	// These fields hold the result of the last sweep.
 	busy  []interval.Interval // the union of its work
 	swept []*account
@@ -55,16 +52,12 @@ func (l *ledger) add(usages []usage, limit int) {
 	}
 }
 
-// settleDue shares out the work that has waited long enough. All of a device's processes ask for that, and one
+// settleDue shares out the work that has waited for a delay. All of a device's processes ask for that, and one
 // answer serves them for a while.
-func (l *ledger) settleDue(now int64) {
+func (l *ledger) settleDue(now, delay int64) {
 	if now-l.settledAt >= limits.MeasureEvery/2 {
 		l.settledAt = now
-		horizon := now - settleDelay
-		if l.awaitsReadings {
-			horizon -= reportDelay
-		}
-		l.settle(horizon)
+		l.settle(now - delay)
 	}
 }
 

@@ -32,11 +32,15 @@ type gpu struct {
 	clients   int // the traced processes that have worked on it and not ended
 	processes int // all that use it, by the driver's count
 
-	recent     []*client // those clients, and the ones that have ended lately
-	listed     processReadings
-	unassessed []point // readings of the utilisation
-	memory     point   // the latest reading of the bytes in use
-	condition  condition
+	recent    []*client // those clients, and the ones that have ended lately
+	listed    processReadings
+	memory    point // the latest reading of the bytes in use
+	condition condition
+
+	// These fields serve the assessment of untraced processes.
+	unassessed    []point // readings of the utilisation
+	assessedUntil int64
+	othersSeenAt  int64 // the end of the last reading in which the driver saw one of them work
 
 	ledger ledger
 	energy energy // by its own readings; a further partition of a card has none
@@ -128,7 +132,7 @@ func (m *Machine) collect(c *client, flush bool, amounts []amount) []amount {
 	if flush {
 		c.gpu.ledger.settle(math.MaxInt64)
 	} else {
-		c.gpu.ledger.settleDue(m.now)
+		c.gpu.ledger.settleDue(m.now, c.gpu.delayOfCost())
 	}
 	return c.takeAmounts(amounts)
 }

@@ -63,7 +63,7 @@ func (m *Machine) survey(c *client, records []interval.Interval, skew int64) Sur
 	}
 	slices.SortFunc(records, func(a, b interval.Interval) int { return cmp.Compare(a.Start, b.Start) })
 
-	s := Survey{Records: len(records), Neighbours: g.processes > g.clients}
+	s := Survey{Records: len(records), Neighbours: g.hasUntraced()}
 	var bursts []interval.Interval
 	for len(records) > 0 {
 		burst, n := s.addBurst(records)

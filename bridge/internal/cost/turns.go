@@ -14,7 +14,14 @@ import (
 
 const (
 	// turnLength is how long a process keeps a GPU that others want, with the switch to it. H100 and H200 take this.
-	turnLength = int64(2300 * time.Microsecond)
+	turnLength = int64(2260 * time.Microsecond)
+
+	// usualSwitch is the part of a turn that those take to switch, in which no work runs.
+	usualSwitch = int64(170 * time.Microsecond)
+
+	// Of the changes from one process's edges to another's, one in copiesAmongSwitches may be too quick for a switch,
+	// since copies run beside any process's turn.
+	copiesAmongSwitches = 20
 
 	// shortestSwitch is less than any switch between processes takes. Edges of two processes that are closer together
 	// show that both ran at once, as they do under MPS and on AMD GPUs.
@@ -49,14 +56,24 @@ func (t turn) party() int   { return t[0].party }
 
 // hiddenTime returns how much of a whole turn lies before the first edge or after the last.
 func (t turn) hiddenTime() float64 {
-	return float64(max(turnLength-(t.end()-t.start()), shortestSwitch))
+	hidden := turnLength - usualSwitch - (t.end() - t.start())
+	// A party that runs out of work takes less than a whole turn. Its hidden kernel is taken to be like the others.
+	if len(t) > 1 && t[len(t)-1].running == 0 {
+		var longest int64
+		for i := 1; i < len(t); i++ {
+			longest = max(longest, t[i].at-t[i-1].at)
+		}
+		hidden = min(hidden, longest)
+	}
+	return float64(max(hidden, shortestSwitch))
 }
 
 // A turnSplitter splits the time of overlapping work among processes. The zero value is ready for use.
 type turnSplitter struct {
-	parties   []party
-	edges     []edge
-	freeShare float64
+	parties    []party
+	edges      []edge
+	freeShare  float64
+	switchTime float64 // zero if the parties do not seem to take turns
 }
 
 // isOfSeveralProcesses reports whether some usages have more than one client.
@@ -66,10 +83,14 @@ func isOfSeveralProcesses(usages []usage) bool {
 }
 
 // divide adds to each account's sweptTime its part of the usages' time before until, of which a share was still free.
-// Nobody gets the gaps in the work of the process whose turn it is, since nothing runs in them.
+// Nobody gets the switches, or the gaps in the work of the process whose turn it is, since nothing runs in them.
 func (s *turnSplitter) divide(usages []usage, until int64, freeShare float64) {
 	s.freeShare = freeShare
 	s.listEdges(usages, until)
+	s.switchTime = 0
+	if showTurns(s.edges) {
+		s.switchTime = float64(usualSwitch)
+	}
 	var previous turn
 	for rest := s.edges; len(rest) > 0; {
 		current := firstTurn(rest)
@@ -106,6 +127,23 @@ func (s *turnSplitter) listEdges(usages []usage, until int64) {
 		s.parties[e.party].running += e.change
 		e.running = s.parties[e.party].running
 	}
+}
+
+// showTurns reports whether the edges of different parties are far enough apart for switches between them. It ignores
+// edges at the same moment, which are where the usages have been cut.
+func showTurns(edges []edge) bool {
+	var changes, tooQuick int
+	for i := 1; i < len(edges); i++ {
+		gap := edges[i].at - edges[i-1].at
+		if edges[i].party == edges[i-1].party || gap == 0 {
+			continue
+		}
+		changes++
+		if gap < shortestSwitch {
+			tooQuick++
+		}
+	}
+	return tooQuick*copiesAmongSwitches <= changes
 }
 
 // firstTurn returns the turn with which some edges begin.
@@ -157,6 +195,9 @@ func (s *turnSplitter) passBetween(before, after turn) {
 	leaving := &s.parties[before.party()]
 	coming := &s.parties[after.party()]
 	running := s.runningParties()
+	if leaving != coming && length < float64(2*turnLength) {
+		length = max(length-s.switchTime, 0)
+	}
 	switch {
 	case running < 2 || leaving.running == 0 || coming.running == 0:
 		// There is no kernel on either side to tell more.
@@ -164,11 +205,11 @@ func (s *turnSplitter) passBetween(before, after turn) {
 		// If there was time for only one round, each of the others had a whole turn in it.
 		if length < float64(int64(running+1)*turnLength) {
 			ofOthers := min(length, float64(int64(running-1)*turnLength))
-			s.splitEvenly(ofOthers, leaving)
-			s.give(leaving, length-ofOthers)
+			s.splitEvenly(max(ofOthers-float64(running-1)*s.switchTime, 0), leaving)
+			s.give(leaving, max(length-ofOthers-s.switchTime, 0))
 			return
 		}
-	case running == 2 && length >= float64(shortestSwitch):
+	case running == 2 && after.start()-before.end() >= shortestSwitch:
 		// The more of a turn its edges show, the less of it can lie here.
 		hidden := before.hiddenTime() + after.hiddenTime()
 		ofBoth := min(length, hidden)

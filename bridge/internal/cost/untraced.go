@@ -2,27 +2,54 @@ package cost
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/interval"
 )
 
-// This file estimates, from the driver's readings, how much of a process's time was really that of processes which
-// the machine does not trace. A process that only has the device open takes nothing.
+// This file estimates how much of a process's time was really that of processes which the machine does not trace.
+// A process that only has the device open takes nothing.
+//
+// The driver gives two things. Its utilisation is exact, and shows how much of the time that traced work left free
+// the others wanted. They are taken to have wanted as much of the rest, and to have had half of that. The driver's
+// share of each process assumes nothing, but rests on about six looks a second: a steady 20% reads as anything from
+// 0% to 50%. So the shares only correct the first estimate, and the more of them there are, the more they count.
 
 const (
+	// readingLag is by how much the driver's utilisation is late.
+	readingLag = lateSlices * counterStep
+
 	// reportDelay is how long after a reading the records of its time have come.
-	reportDelay = int64(350 * time.Millisecond)
+	reportDelay = int64(300 * time.Millisecond)
+
+	// assessmentDelay is the longest that work waits for the assessment of the reading that shows it.
+	assessmentDelay = int64(time.Second) + readingLag + reportDelay
 
 	// readingLifetime is how long the last reading stands for the time after it.
-	readingLifetime = int64(1500 * time.Millisecond)
+	readingLifetime = assessmentDelay
 
-	// leastMeasuredShare is the share of the time from which a neighbour counts, if the driver gives that share.
-	leastMeasuredShare = 0.03
+	// sightingLifetime is how long after the driver has seen an untraced process work that still counts as active.
+	sightingLifetime = int64(5 * time.Second)
 
-	// leastUnexplainedShare is the same for the utilisation that traced work leaves unexplained, which is rougher.
-	leastUnexplainedShare = 0.1
+	// leastShare is the share of the time from which an untraced process counts.
+	leastShare = 0.02
+
+	// leastUnconfirmedShare is the same where only the utilisation shows that process.
+	leastUnconfirmedShare = 0.1
+
+	// leastFreeShare is the share of the time that traced work must leave free for the utilisation to tell anything.
+	leastFreeShare = 0.05
+
+	// freeTimeWorth is how many seconds of the driver's shares the first estimate is worth, if all the time is free.
+	freeTimeWorth = 40
+
+	// correctionMemory is the seconds in which the driver's shares lose most of their weight.
+	correctionMemory = 120
+
+	// mostTaken bounds an estimate, since work that has ended cannot have had no time.
+	mostTaken = 0.9
 
 	// maxUnassessed bounds the readings that wait for their records.
 	maxUnassessed = 64
@@ -31,13 +58,38 @@ const (
 // An intrusion says, reading by reading, what untraced processes did to one client.
 type intrusion struct {
 	taken    sampleHistory // the share of the client's time that they took
-	measured sampleHistory // 1 where that rests on the client's own share by the driver, and otherwise 0
+	measured sampleHistory // 1 where the driver gave the client's own share, and otherwise 0
+
+	// These are fading sums, in seconds, over the readings with the client's share: the time that its work seemed to
+	// take, and how much more of that was others' by the driver than by the first estimate.
+	seeming, surplus float64
 }
 
 // during returns the share that untraced processes took of the client's time in an interval, and whether the driver
 // measured it.
 func (in *intrusion) during(when interval.Interval) (taken float64, measured bool) {
 	return in.taken.recentMean(when, readingLifetime), in.measured.recentMean(when, readingLifetime) > 0.5
+}
+
+// A scene is what is known about the time of one reading. All its numbers are shares of that time.
+type scene struct {
+	interval.Interval
+	utilization float64
+	byPID       map[int64]float64 // empty if the driver does not say
+	traced      float64           // the utilisation that traced work explains
+	others      float64           // of the processes that are certainly not traced, by the driver
+	hasGaps     bool              // A traced process has also worked uncaptured.
+}
+
+// hasUntraced reports whether the driver counts more processes on the device than the traced ones that have worked.
+func (g *gpu) hasUntraced() bool { return g.processes > g.clients }
+
+// delayOfCost returns how long work waits before it is charged.
+func (g *gpu) delayOfCost() int64 {
+	if g.hasUntraced() {
+		return assessmentDelay
+	}
+	return settleDelay
 }
 
 // noteReading queues a reading of the device's utilisation for assessment.
@@ -50,94 +102,98 @@ func (g *gpu) noteReading(reading point) {
 // assess works out the clients' intrusions for the readings that ended by a time.
 func (g *gpu) assess(until int64) {
 	for len(g.unassessed) > 0 && g.unassessed[0].End <= until {
-		reading := g.unassessed[0]
+		s := g.sceneOf(g.unassessed[0])
 		g.unassessed = slices.Delete(g.unassessed, 0, 1)
-		shares := g.listed.sharesIn(reading.Interval)
-		g.ledger.awaitsReadings = false
+		g.assessedUntil = s.End - readingLag
+		if s.others >= leastShare {
+			g.othersSeenAt = s.End
+		}
+		demand := g.demandOfUntraced(&s)
 		for _, c := range g.recent {
-			taken, measured := g.takenFrom(c, reading, shares)
-			c.intrusion.taken.add(point{reading.Interval, taken})
-			c.intrusion.measured.add(point{reading.Interval, oneIf(measured)})
-			g.ledger.awaitsReadings = g.ledger.awaitsReadings || taken > 0
+			c.assess(&s, demand)
 		}
 	}
 }
 
-func oneIf(condition bool) float64 {
-	if condition {
-		return 1
+func (g *gpu) sceneOf(reading point) scene {
+	s := scene{
+		Interval:    reading.Interval,
+		utilization: reading.value,
+		byPID:       g.listed.sharesIn(reading.Interval),
+		traced:      g.tracedShare(reading.Interval),
 	}
-	return 0
-}
-
-// takenFrom returns the share of a client's time in a reading that untraced processes took. The shares are those of
-// the driver's processes.
-func (g *gpu) takenFrom(c *client, reading point, shares map[int64]float64) (taken float64, measured bool) {
-	seeming, _ := c.presence.shares(reading.Interval)
-	own, measured := shares[c.pid]
-	if seeming == 0 {
-		return 0, measured
-	}
-	if !measured {
-		// While both want the GPU, each has it for half of the time.
-		return g.demandOfUntraced(reading, shares) / 2, false
-	}
-	var others float64
-	for pid, share := range shares {
-		if !slices.ContainsFunc(g.recent, func(traced *client) bool { return traced.pid == pid }) {
-			others += share
-		}
-	}
-	if others < leastMeasuredShare {
-		return 0, true
-	}
-	return clampShare(min(seeming-own, others) / seeming), true
-}
-
-// demandOfUntraced estimates the share of a reading's time in which untraced processes wanted the GPU, without
-// knowing which of the driver's processes are the traced ones. It assumes that they work independently of those.
-func (g *gpu) demandOfUntraced(reading point, shares map[int64]float64) float64 {
-	var traced float64
-	working := 0
-	hasGaps := false
+	others := maps.Clone(s.byPID)
+	unlisted := 0
 	for _, c := range g.recent {
-		_, counted := c.presence.shares(reading.Interval)
-		traced += counted
-		working += int(oneIf(counted > 0))
-		hasGaps = hasGaps || c.lastGap >= reading.Start-lateSlices*counterStep
+		s.hasGaps = s.hasGaps || c.lastGap >= s.Start-readingLag
+		if g.listed[c.pid] == nil {
+			unlisted++
+		}
+		delete(others, c.pid)
 	}
-	traced = min(traced, 1)
-
-	// At least the smaller shares, for which there are too few traced processes, are those of others.
-	var others float64
-	sorted := slices.Sorted(maps.Values(shares))
-	for _, share := range sorted[:max(len(sorted)-len(g.recent), 0)] {
-		others += share
+	// A traced process that the driver lists under another id may have any of the shares, even the largest.
+	shares := slices.Sorted(maps.Values(others))
+	for _, share := range shares[:max(len(shares)-unlisted, 0)] {
+		s.others += share
 	}
-	var demand float64
-	if others >= leastMeasuredShare {
-		demand = others / (1 - traced/2)
-	}
-
-	// The utilisation may also hold the work just before the reading, and work that ran while capture was off.
-	late := interval.New(reading.Start-lateSlices*counterStep, reading.Start)
-	unexplained := reading.value - traced
-	processes, _ := g.ledger.processes.levelAt(reading.End)
-	hasOthers := int(processes) > max(g.clients, working)
-	if hasOthers && !hasGaps && unexplained-g.tracedTime(late)/float64(reading.Length()) >= leastUnexplainedShare {
-		demand = max(demand, unexplained/(1-traced))
-	}
-	return clampShare(demand)
+	return s
 }
 
-// tracedTime returns the nanoseconds that the driver's utilisation would count for the traced work in an interval.
-func (g *gpu) tracedTime(during interval.Interval) float64 {
+// tracedShare returns the utilisation that the traced work in an interval explains.
+func (g *gpu) tracedShare(during interval.Interval) float64 {
 	var share float64
 	for _, c := range g.recent {
 		_, counted := c.presence.shares(during)
 		share += counted
 	}
-	return min(share, 1) * float64(during.Length())
+	return min(share, 1)
+}
+
+// demandOfUntraced estimates the share of a scene in which untraced processes wanted the GPU.
+func (g *gpu) demandOfUntraced(s *scene) float64 {
+	free := 1 - s.traced
+	unexplained := s.utilization - s.traced
+	if !s.hasGaps && free >= leastFreeShare && g.isOfOthers(s, unexplained) {
+		return clampShare(unexplained / free)
+	}
+	if s.others < leastShare {
+		return 0
+	}
+	return clampShare(s.others / (1 - s.traced/2))
+}
+
+// isOfOthers reports whether some utilisation that traced work does not explain is that of untraced processes.
+func (g *gpu) isOfOthers(s *scene, unexplained float64) bool {
+	if s.End-g.othersSeenAt <= sightingLifetime {
+		return unexplained >= leastShare
+	}
+	processes, _ := g.ledger.processes.levelAt(s.End)
+	late := g.tracedShare(interval.New(s.Start-readingLag, s.Start)) * float64(readingLag) / float64(s.Length())
+	return int(processes) > g.clients && unexplained-late >= leastUnconfirmedShare
+}
+
+// assess notes what untraced processes took from the client, if they wanted the GPU for a share of a scene.
+func (c *client) assess(s *scene, demand float64) {
+	in := &c.intrusion
+	seeming, _ := c.presence.shares(s.Interval)
+	own, isListed := s.byPID[c.pid]
+	taken := demand / 2
+	var measured float64
+	if isListed && !s.hasGaps {
+		measured = 1
+		if taken > 0 && seeming > 0 {
+			seconds := interval.Seconds(s.Length())
+			fading := math.Exp(-seconds / correctionMemory)
+			// A run of light mode also covers the gaps in its own work, which are not the others' time.
+			byDriver := min(seeming-own, s.others)
+			in.surplus = fading*in.surplus + seconds*(byDriver-taken*seeming)
+			in.seeming = fading*in.seeming + seconds*seeming
+			taken += in.surplus / (in.seeming + freeTimeWorth*max(1-s.traced, leastFreeShare))
+		}
+	}
+	shown := s.Moved(-readingLag)
+	in.taken.add(point{shown, min(max(taken, 0), mostTaken)})
+	in.measured.add(point{shown, measured})
 }
 
 // deductUntraced returns a client's part of some time that its work seemed to take during an interval. It deducts
