@@ -276,6 +276,7 @@ func (b *Bridge) countGapsInCapture(batch *activity.Batch) {
 
 func (b *Bridge) postCost() {
 	b.cost.Post(b.timeline.Now, b.out.clock.Offset(b.timeline.Now))
+	b.timeline.AssessedUntil = b.cost.AssessedUntil()
 }
 
 func (b *Bridge) closeAccounts(d *work.Device) {

@@ -149,6 +149,12 @@ func (m *machine) runTenants() {
 	m.close()
 }
 
+// billed returns the seconds that a process's operations have been charged.
+func (r *rig) billed() float64 {
+	stopped := r.total(semconv.MetricCostTime, semconv.CostRemainder.String(semconv.RemainderStopped))
+	return r.total(semconv.MetricCostTime) - stopped
+}
+
 // marked counts the summaries of a process by their gpu.neighbour.
 func (r *rig) marked() map[string]int {
 	counts := map[string]int{}
@@ -178,12 +184,14 @@ func TestTracedTenantsPayForTheirOwnTurns(t *testing.T) {
 			p := m.addTenant(small, "small", 1, c.level)
 			q := m.addTenant(large, "large", 2, c.level)
 			m.runTenants()
-			ofSmall := p.total(semconv.MetricCostTime)
-			ofLarge := q.total(semconv.MetricCostTime)
+			ofSmall := p.billed()
+			ofLarge := q.billed()
 			t.Logf("billed %.3f s for %.3f s, and %.3f s for %.3f s", ofSmall, small.seconds(), ofLarge, large.seconds())
 			assert.InEpsilon(t, 3, ofLarge/ofSmall, 0.07)
 			assert.InEpsilon(t, small.seconds(), ofSmall, 0.1)
 			assert.Zero(t, m.sum(semconv.MetricCostInflatedTime))
+			busy := interval.Seconds(m.busy(interval.New(0, m.now)))
+			assert.InDelta(t, busy, m.sum(semconv.MetricCostTime), 1e-6, "all time")
 			assert.InDelta(t, m.joules, m.sum(semconv.MetricCostEnergy), 1e-3, "all energy")
 
 			overlapped := 0
@@ -207,9 +215,9 @@ func TestATurnInsideAnotherProcesssKernelIsNotThatKernels(t *testing.T) {
 		m.add(q, scope, at, at+10*microsecond, use{})
 	}
 	m.runUntil(6 * second)
-	assert.InDelta(t, 0.001, q.total(semconv.MetricCostTime), 1e-8)
+	assert.InDelta(t, 0.001, q.billed(), 1e-8)
 	// The two switches are nobody's either.
-	assert.InDelta(t, 0.00201-2*170e-6, p.total(semconv.MetricCostTime), 1e-8)
+	assert.InDelta(t, 0.00201-2*170e-6, p.billed(), 1e-8)
 }
 
 // Under MPS, and on AMD GPUs, processes do not take turns.
@@ -224,8 +232,8 @@ func TestProcessesThatRunAtOnceSplitTheTimeEvenly(t *testing.T) {
 		}
 	}
 	m.runUntil(6 * second)
-	assert.InDelta(t, 0.02, p.total(semconv.MetricCostTime), 1e-6)
-	assert.InDelta(t, 0.02, q.total(semconv.MetricCostTime), 1e-6)
+	assert.InDelta(t, 0.02, p.billed(), 1e-6)
+	assert.InDelta(t, 0.02, q.billed(), 1e-6)
 }
 
 func TestATenantBesideAnUntracedOne(t *testing.T) {
@@ -248,7 +256,7 @@ func TestATenantBesideAnUntracedOne(t *testing.T) {
 				m.addUntracedTenant(large)
 				m.measureTenants(c.driver)
 				m.runTenants()
-				billed := p.total(semconv.MetricCostTime)
+				billed := p.billed()
 				if c.isInflated {
 					require.Greater(t, billed, 1.4*small.seconds())
 					assert.InEpsilon(t, billed, p.total(semconv.MetricCostInflatedTime), 0.1)
@@ -272,7 +280,7 @@ func TestAProcessThatOnlyHasTheDeviceOpenIsNoNeighbour(t *testing.T) {
 		m.measureTenants(driver)
 		m.runTenants()
 		assert.Equal(t, map[string]int{"": tenantRequests}, p.marked())
-		assert.InEpsilon(t, alone.seconds(), p.total(semconv.MetricCostTime), 1e-3)
+		assert.InEpsilon(t, alone.seconds(), p.billed(), 1e-3)
 		assert.Zero(t, p.total(semconv.MetricCostInflatedTime))
 	}
 }

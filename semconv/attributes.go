@@ -350,8 +350,7 @@ const (
 	CounterSource = attribute.Key("gpu.counter.source")
 	// On a sum that was counted in one of so many passes that take turns. It is not scaled up.
 	CounterPasses = attribute.Key("gpu.counters.passes")
-	// In place of an operation: `unscoped` for work outside any scope, or `untraced` for the energy of idle time and
-	// of work that was not captured.
+	// In place of an operation, for what no operation pays; the values are listed below.
 	CostRemainder = attribute.Key("gpu.cost.remainder")
 )
 

@@ -93,6 +93,9 @@ const (
 const (
 	// Work outside any scope.
 	RemainderUnscoped = "unscoped"
+	// Time in which the process's work seemed to run, but was stopped: the GPU switched between processes, or served
+	// one that is not traced. It has no energy.
+	RemainderStopped = "stopped"
 	// The energy of idle time, and of work that was not captured.
 	RemainderUntraced = "untraced"
 )

@@ -6,9 +6,9 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
-// traced leaves out the untraced remainder.
+// traced leaves out the remainders that other senders may claim too.
 // Each sender exports a whole remainder of the energy, so those cannot be summed.
-const traced = `gpu_cost_remainder!="untraced"`
+const traced = `gpu_cost_remainder!~"untraced|stopped"`
 
 // windowsOnly ends the help of a panel that needs each kernel's own time.
 const windowsOnly = " In light mode, only profile windows have this."

@@ -30,7 +30,12 @@ func (st *Stage) isOver(r *request) bool {
 	if r.isMember {
 		patience = memberLinger
 	}
-	return st.hasEnded(r) && st.Timeline.Now-r.ledger.lastWork >= patience
+	return st.hasEnded(r) && st.Timeline.Now-r.ledger.lastWork >= patience && !st.awaitsAssessment(r)
+}
+
+// awaitsAssessment reports whether it is not yet known what untraced processes took from a request's latest work.
+func (st *Stage) awaitsAssessment(r *request) bool {
+	return st.Timeline.AwaitsAssessment(min(r.workEnd, r.ledger.lastWork))
 }
 
 // hasEnded reports whether the host has been done with a request for so long that its records should have come.
@@ -49,6 +54,9 @@ func (r *request) end() int64 {
 
 // knownUntil returns the time before which no more of a request's work is expected to have run.
 func (st *Stage) knownUntil(r *request) int64 {
+	if st.awaitsAssessment(r) {
+		return st.Timeline.AssessedUntil
+	}
 	if st.hasEnded(r) && !r.isOutside() {
 		return r.end()
 	}

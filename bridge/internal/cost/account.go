@@ -6,6 +6,9 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/interval"
 )
 
+// leastStop is more nanoseconds than the rounding errors of one sweep add up to.
+const leastStop = 0.01
+
 // A client is one process on one device, as the machine sees it. Only the machine uses its fields, under its lock.
 type client struct {
 	gpu     *gpu       // nil until the process has posted work
@@ -18,11 +21,12 @@ type client struct {
 }
 
 // An account collects what the machine has charged for one operation, or one request batch, on one device.
-// A process creates it with its client and its shares, which never change. After that the process only refers to it,
+// A process creates it with its first three fields, which never change. After that the process only refers to it,
 // and the machine alone uses its fields, under its lock.
 type account struct {
-	client *client
-	shares []seriesShare
+	client  *client
+	shares  []seriesShare
+	stopped *account // takes the time in which its work seemed to run, and did not
 
 	nanoseconds float64
 	joules      float64
@@ -52,6 +56,13 @@ func (a *account) charge(nanoseconds, joules float64) {
 	if !a.isCharged {
 		a.isCharged = true
 		a.client.charged = append(a.client.charged, a)
+	}
+}
+
+// chargeStopped books time in which the account's work was stopped for other processes. It ignores rounding errors.
+func (a *account) chargeStopped(nanoseconds float64) {
+	if nanoseconds > leastStop {
+		a.stopped.charge(nanoseconds, 0)
 	}
 }
 

@@ -17,8 +17,8 @@ const settleDelay = int64(time.Second)
 // A ledger shares out the time of one device, and books it for a share of the energy.
 //
 // One process's work that runs at once splits the time evenly, and processes get their own turns (turns.go). A record
-// that comes after its time has been shared out gets only the time that was free. So the shares add up to the union
-// of all work, less the time in which that work is known to have been stopped.
+// that comes after its time has been shared out gets only the time that was free. Time in which work was stopped
+// goes to a remainder. So the shares always add up to the union of all work.
 type ledger struct {
 	backlog   backlog
 	settled   interval.Union
@@ -134,10 +134,11 @@ func (l *ledger) shareOut(usages []usage, until int64, getsEnergy bool) []usage 
 	}
 	for _, a := range l.swept {
 		if a.sweptTime > 0 {
-			a.sweptTime = a.client.deductUntraced(a.sweptTime, swept)
-			a.charge(a.sweptTime, 0)
+			own := a.client.deductUntraced(a.sweptTime, swept)
+			a.charge(own, 0)
+			a.chargeStopped(a.sweptTime - own)
 			if slice != nil {
-				slice.add(a, a.sweptTime*l.cardShare)
+				slice.add(a, own*l.cardShare)
 			}
 		}
 		a.sweptTime = 0
@@ -184,7 +185,8 @@ func (l *ledger) sweep(usages []usage, until int64) {
 		case overlapping == 1:
 			usages[0].account.sweptTime += gain
 		case isOfSeveralProcesses(usages[:overlapping]):
-			l.turns.divide(usages[:overlapping], until, gain/float64(busy.Length()))
+			given := l.turns.divide(usages[:overlapping], until, gain/float64(busy.Length()))
+			usages[0].account.chargeStopped(gain - given)
 		default:
 			l.divide(usages[:overlapping], until, gain/float64(busy.Length()))
 		}

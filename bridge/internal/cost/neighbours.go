@@ -1,6 +1,7 @@
 package cost
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -67,6 +68,21 @@ func (p *Process) NeighbourDuring(device *work.Device, during interval.Interval)
 		}
 	}
 	return ""
+}
+
+// AssessedUntil returns the time up to which it is known what untraced processes took of the process's devices, or
+// zero if those have no such process. It does not wait for a driver that has stopped giving readings.
+func (p *Process) AssessedUntil() (until int64) {
+	p.machine.mu.Lock()
+	defer p.machine.mu.Unlock()
+	for _, d := range p.devices {
+		if d == nil || d.client.gpu == nil || !d.client.gpu.hasUntraced() {
+			continue
+		}
+		ofDevice := max(d.client.gpu.assessedUntil, p.machine.now-assessmentDelay) - p.alignment.skew
+		until = min(cmp.Or(until, ofDevice), ofDevice)
+	}
+	return until
 }
 
 // forgetEndedClients drops the clients whose work can no longer overlap any that is yet to be examined.

@@ -86,6 +86,7 @@ type levelAccounts struct {
 	byOperation map[*meter.Operation]*account
 	unscoped    *account
 	overflow    *account
+	stopped     *account
 
 	// The next record is most often of the same operation as the last.
 	lastOperation *meter.Operation
@@ -168,6 +169,7 @@ func (d *deviceAccounts) openLevel(level activity.Level) levelAccounts {
 		labels:      []attribute.KeyValue{d.identity.IDAttribute(), meter.LevelAttribute(level)},
 		byOperation: map[*meter.Operation]*account{},
 	}
+	l.stopped = l.newAccount(semconv.CostRemainder.String(semconv.RemainderStopped))
 	l.unscoped = l.newAccount(semconv.CostRemainder.String(semconv.RemainderUnscoped))
 	l.overflow = l.newAccount(semconv.Overflow.Bool(true))
 	return l
@@ -181,7 +183,7 @@ func (l *levelAccounts) newAccount(attributes ...attribute.KeyValue) *account {
 		energy:   meter.NewSeries(semconv.MetricCostEnergy, attributes...),
 		fraction: work.Fraction{From: 0, To: 1},
 	}
-	return &account{client: l.client, shares: []seriesShare{whole}}
+	return &account{client: l.client, shares: []seriesShare{whole}, stopped: l.stopped}
 }
 
 func (p *Process) accountOf(o *meter.Operation, l *levelAccounts) *account {

@@ -174,7 +174,7 @@ func (p *Process) accountOfSplit(split *Split, labels *naming.Labels, l *levelAc
 			return known.account
 		}
 	}
-	a := &account{client: l.client, shares: make([]seriesShare, len(split.groups))}
+	a := &account{client: l.client, shares: make([]seriesShare, len(split.groups)), stopped: l.stopped}
 	for i := range split.groups {
 		group := &split.groups[i]
 		a.shares[i] = p.accountOf(split.operationOf(group, p.meter, labels), l).shares[0]

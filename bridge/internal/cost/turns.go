@@ -73,6 +73,7 @@ type turnSplitter struct {
 	parties    []party
 	edges      []edge
 	freeShare  float64
+	given      float64
 	switchTime float64 // zero if the parties do not seem to take turns
 }
 
@@ -84,7 +85,9 @@ func isOfSeveralProcesses(usages []usage) bool {
 
 // divide adds to each account's sweptTime its part of the usages' time before until, of which a share was still free.
 // Nobody gets the switches, or the gaps in the work of the process whose turn it is, since nothing runs in them.
-func (s *turnSplitter) divide(usages []usage, until int64, freeShare float64) {
+// It returns the time that it has given out.
+func (s *turnSplitter) divide(usages []usage, until int64, freeShare float64) float64 {
+	s.given = 0
 	s.freeShare = freeShare
 	s.listEdges(usages, until)
 	s.switchTime = 0
@@ -103,6 +106,7 @@ func (s *turnSplitter) divide(usages []usage, until int64, freeShare float64) {
 	}
 	clear(s.edges)
 	clear(s.parties)
+	return s.given
 }
 
 func (s *turnSplitter) listEdges(usages []usage, until int64) {
@@ -244,5 +248,6 @@ func (s *turnSplitter) splitEvenly(length float64, except *party) {
 func (s *turnSplitter) give(p *party, length float64) {
 	if p.running > 0 {
 		p.earned += s.freeShare * length / float64(p.running)
+		s.given += s.freeShare * length
 	}
 }

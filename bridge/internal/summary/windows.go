@@ -110,6 +110,7 @@ type openSummary struct {
 	lastScope  *Scope
 	opened     int64
 	lastRecord int64
+	workEnd    int64
 	weight     int
 	reservedIn *traceBudget // the trace that has kept a place for it, or nil
 
@@ -123,7 +124,7 @@ type openSummary struct {
 type windows struct {
 	*shared
 	open    []*openSummary // oldest first
-	waiting []*openSummary // closed to further records, and waiting for counters
+	waiting []*openSummary // closed to further records, and waiting for counters or for the driver's readings
 	weight  int            // of both lists
 
 	rolledUp *meter.Series
@@ -151,6 +152,7 @@ func (w *windows) keepsChildren(p *parent) bool { return p.traced && !w.config.N
 // summaries if they hold too much.
 func (w *windows) noteWork(s *openSummary, ran interval.Interval, launched int64, scope *Scope, newChildren int) {
 	s.lastRecord = w.timeline.Now
+	s.workEnd = max(s.workEnd, ran.End)
 	if scope != nil {
 		s.lastScope = scope
 		s.totals.addOperationTime(scope.Labels.Operation, ran.Length())
@@ -220,7 +222,9 @@ func (w *windows) closeDue(awaitCounters bool) {
 		}
 		return isDue
 	})
-	w.emitWaiting(delay)
+	w.emitWaiting(func(s *openSummary) bool {
+		return now-s.lastRecord < delay || w.timeline.AwaitsAssessment(min(s.workEnd, s.lastRecord))
+	})
 }
 
 // closeOldest emits the n oldest open summaries, and those that wait for counters.
@@ -229,7 +233,7 @@ func (w *windows) closeOldest(n int) {
 		w.close(s)
 	}
 	w.open = slices.Delete(w.open, 0, n)
-	w.emitWaiting(0)
+	w.emitWaiting(func(*openSummary) bool { return false })
 }
 
 // close lets a summary take no more records. The caller removes it from the open ones.
@@ -238,11 +242,11 @@ func (w *windows) close(s *openSummary) {
 	w.waiting = append(w.waiting, s)
 }
 
-// emitWaiting emits the closed summaries whose last record came at least delay ago.
-func (w *windows) emitWaiting(delay int64) {
+// emitWaiting emits the closed summaries that need not wait any longer.
+func (w *windows) emitWaiting(mustWait func(*openSummary) bool) {
 	var ready []*openSummary
 	w.waiting = slices.DeleteFunc(w.waiting, func(s *openSummary) bool {
-		if w.timeline.Now-s.lastRecord < delay {
+		if mustWait(s) {
 			return false
 		}
 		w.weight -= s.weight

@@ -35,6 +35,15 @@ type Timeline struct {
 	switches     []activity.Switch
 	off          bool
 	countedUntil int64 // how far OnTime and OffTime reach
+
+	// AssessedUntil is the time up to which it is known what untraced processes took of the devices. It is zero
+	// while the devices have no such process.
+	AssessedUntil int64
+}
+
+// AwaitsAssessment reports whether work that ended at a time should wait for the driver's reading of its neighbours.
+func (t *Timeline) AwaitsAssessment(end int64) bool {
+	return t.AssessedUntil != 0 && end > t.AssessedUntil
 }
 
 // Advance takes the time, the switches and the exits of a batch.

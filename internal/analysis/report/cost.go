@@ -11,6 +11,9 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
 )
 
+// stoppedLabel stands for the time in which work seemed to run, while the GPU served other processes.
+const stoppedLabel = "(stopped for other processes)"
+
 // A cost is what the hardware's readings say about one operation.
 type cost struct {
 	seconds      float64 // its share of the devices' busy time, or in light mode of their held time

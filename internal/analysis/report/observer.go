@@ -190,6 +190,8 @@ func costLabel(m bridge.Measurement) string {
 	switch {
 	case m.Attributes.HasValue(semconv.Operation):
 		return textAttribute(m, semconv.Operation)
+	case textAttribute(m, semconv.CostRemainder) == semconv.RemainderStopped:
+		return stoppedLabel
 	case m.Attributes.HasValue(semconv.CostRemainder):
 		return unscopedLabel
 	default:
