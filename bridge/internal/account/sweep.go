@@ -83,6 +83,9 @@ func (s *sweep) walk() {
 		if p.end <= s.End {
 			s.Launches += int64(p.launches)
 		}
+		if i > 0 && p.launched-pieces[i-1].launched < longGap {
+			s.Launching += s.Overlap(interval.New(pieces[i-1].launched, p.launched))
+		}
 		ran := p.ran().Within(s.Interval)
 		if ran.Start > cursor {
 			s.fillHole(interval.New(cursor, ran.Start), p, device)

@@ -202,5 +202,7 @@ func (w *ownWork) untracedNeighbours(traced []Neighbour) Neighbour {
 		running -= n.OfRunning
 		waiting -= n.OfWaiting
 	}
+	// The work would also be rid of the switches, which its bill includes.
+	taken = min(taken*float64(turnLength)/float64(turnLength-usualSwitch), mostTaken)
 	return Neighbour{OfRunning: int64(taken * float64(max(running, 0))), OfWaiting: max(waiting, 0)}
 }

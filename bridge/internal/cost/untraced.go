@@ -13,7 +13,7 @@ import (
 // A process that only has the device open takes nothing.
 //
 // The driver gives two things. Its utilisation is exact, and shows how much of the time that traced work left free
-// the others wanted. They are taken to have wanted as much of the rest, and to have had half of that. The driver's
+// the others wanted. That says about how much of the rest they wanted, and they had half of that. The driver's
 // share of each process assumes nothing, but rests on about six looks a second: a steady 20% reads as anything from
 // 0% to 50%. So the shares only correct the first estimate, and the more of them there are, the more they count.
 
@@ -41,6 +41,13 @@ const (
 
 	// leastFreeShare is the share of the time that traced work must leave free for the utilisation to tell anything.
 	leastFreeShare = 0.05
+
+	// overlapOdds is by how much the odds that others want the GPU are higher during traced work than outside it, since
+	// work that shares the GPU lasts longer. It is 1.6 for two tenants on an H100, and at most 2 in theory.
+	overlapOdds = 1.6
+
+	// fullUtilization is what the driver reads for a GPU that is never idle, at least.
+	fullUtilization = 0.98
 
 	// freeTimeWorth is how many seconds of the driver's shares the first estimate is worth, if all the time is free.
 	freeTimeWorth = 40
@@ -122,6 +129,9 @@ func (g *gpu) sceneOf(reading point) scene {
 		byPID:       g.listed.sharesIn(reading.Interval),
 		traced:      g.tracedShare(reading.Interval),
 	}
+	if s.utilization >= fullUtilization {
+		s.utilization = 1
+	}
 	others := maps.Clone(s.byPID)
 	unlisted := 0
 	for _, c := range g.recent {
@@ -154,7 +164,8 @@ func (g *gpu) demandOfUntraced(s *scene) float64 {
 	free := 1 - s.traced
 	unexplained := s.utilization - s.traced
 	if !s.hasGaps && free >= leastFreeShare && g.isOfOthers(s, unexplained) {
-		return clampShare(unexplained / free)
+		ofFree := clampShare(unexplained / free)
+		return ofFree * overlapOdds / (ofFree*overlapOdds + 1 - ofFree)
 	}
 	if s.others < leastShare {
 		return 0

@@ -53,7 +53,8 @@ func (e *Examiner) timeOfNeighbours(s *Stretch) (ofRunning, ofWaiting int64) {
 }
 
 func findNeighbour(_ *Examiner, s *Stretch, f *Finding) bool {
-	f.Lost = s.Account[PartNeighbour]
+	// A GPU of its own would not make the host launch any faster.
+	f.Lost = min(s.Account[PartNeighbour], s.Length()-max(s.Launching, s.IdleWhileHeld))
 	for _, n := range s.neighbours {
 		f.Evidence.Time += n.OfRunning
 		f.Evidence.AddCause(Cause{Name: cmp.Or(n.Name, untracedCause), Count: 1, Time: n.OfRunning + n.OfWaiting})

@@ -47,6 +47,9 @@ type Stretch struct {
 	// Slowed is the part of the own work's time that the stalls are to blame for.
 	Slowed int64
 
+	// Launching is the time in which the host made one launch soon after another, whatever the device did meanwhile.
+	Launching int64
+
 	// IdleWhileHeld estimates the part of the held time in which the device waited for the host.
 	IdleWhileHeld int64
 
