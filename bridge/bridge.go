@@ -117,6 +117,7 @@ func New(sink Sink, config Config) (*Bridge, error) {
 		Scopes:   b.scopes,
 		Joiner:   b.joiner,
 		OwnerOf:  ownerOf,
+		Xids:     b.cost.Xids,
 		Report:   b.reportFailure,
 	})
 	return b, nil

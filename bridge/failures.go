@@ -129,5 +129,8 @@ func attributesOfFailure(failure *Failure) []attribute.KeyValue {
 	if len(failure.Kernels) > 0 {
 		list = append(list, semconv.FailureKernels.String(strings.Join(failure.Kernels, ", ")))
 	}
+	if len(failure.Xids) > 0 {
+		list = append(list, semconv.FailureXids.Int64Slice(failure.Xids))
+	}
 	return appendIfNotZero(list, semconv.FailureRequests, int64(len(failure.Suspects)))
 }

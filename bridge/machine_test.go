@@ -111,7 +111,7 @@ func (m *machine) begin(r *rig, s activity.Scope) uint64 {
 	b := &activity.Batch{Time: t0 + m.now}
 	r.lastID++
 	s.ID = r.lastID
-	s.Start = t0
+	s.Start += t0
 	if !s.Span.Valid() {
 		s.Span = sampled(s.ID, s.ID)
 	}

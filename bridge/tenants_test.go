@@ -104,6 +104,14 @@ func takeTurns(tenants ...*tenant) {
 	}
 }
 
+// request gives a process a scope with its end, which may both lie ahead.
+func (m *machine) request(p *rig, operation string, during interval.Interval) uint64 {
+	scope := m.begin(p, activity.Scope{Operation: operation, Start: during.Start})
+	end := activity.ScopeEnd{ID: scope, Time: t0 + during.End - processBehind}
+	send(p, &activity.Batch{Time: t0 + m.now, ScopeEnds: []activity.ScopeEnd{end}})
+	return scope
+}
+
 // addTenant starts a traced process that does a tenant's work, in one request for each of the tenant's.
 func (m *machine) addTenant(n *tenant, name string, pid int64, level activity.Level, observers ...Observer) *rig {
 	p := m.process(Config{Observers: observers})
@@ -112,7 +120,7 @@ func (m *machine) addTenant(n *tenant, name string, pid int64, level activity.Le
 		{Key: string(semconv.ProcessPID), Value: pid},
 	}})
 	for _, r := range n.requests {
-		scope := m.begin(p, activity.Scope{Operation: name})
+		scope := m.request(p, name, r.extent())
 		if level == activity.LevelLight {
 			m.add(p, scope, r.extent().Start, r.extent().End, use{}).isRun = true
 			continue

@@ -123,6 +123,8 @@ const (
 	FailureTotal = attribute.Key("gpu.failure.total_bytes")
 	// The first 32 names of the kernels that were in flight at a fault, in the order of their launches, with commas.
 	FailureKernels = attribute.Key("gpu.failure.kernels")
+	// The codes of the Xid errors that NVIDIA's driver reported for the device at the time of a fault.
+	FailureXids = attribute.Key("gpu.failure.xids")
 	// How many requests had work in flight at a fault. Any of them may have caused it.
 	FailureRequests = attribute.Key("gpu.failure.requests")
 )

@@ -101,7 +101,7 @@ func (p *Process) Xids(device *work.Device, during interval.Interval) (codes []i
 	during = during.Moved(p.alignment.skew)
 	p.withDevice(device, func(g *gpu) {
 		for _, x := range g.condition.xids {
-			if x.Start <= during.End && x.End >= during.Start && !slices.Contains(codes, x.code) {
+			if x.Start <= during.End && x.End >= during.Start {
 				codes = append(codes, x.code)
 			}
 		}

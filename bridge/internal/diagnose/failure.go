@@ -73,6 +73,9 @@ func describeAllocation(failure *work.Failure) string {
 // describeFault gives the same text for all the requests that one fault has failed.
 func describeFault(failure *work.Failure) string {
 	text := failure.Error
+	for _, code := range failure.Xids {
+		text += fmt.Sprintf(" (Xid %d)", code)
+	}
 	if len(failure.Kernels) > 0 {
 		text += ", with " + kernelsText(failure.Kernels) + " in flight"
 	}

@@ -21,10 +21,12 @@ const shownNeighbours = 2
 // neighbourRule finds that other processes had the GPU. Its evidence has the time by which they inflate that of the
 // request's work, and a cause for each of them.
 var neighbourRule = &rule{
-	kind:    semconv.FindingNoisyNeighbour,
-	rank:    rankFault,
-	find:    findNeighbour,
-	message: describeNeighbour,
+	kind: semconv.FindingNoisyNeighbour,
+	rank: rankFault,
+	find: findNeighbour,
+	// It also inflates what is measured, so it matters sooner than other faults.
+	notableShare: func(*Finding) float64 { return 0.05 },
+	message:      describeNeighbour,
 	advice: func(*Finding) string {
 		return "Give the processes separate GPUs or MIG instances, or run their work in one process."
 	},

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/interval"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/join"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/limits"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/work"
@@ -37,6 +38,9 @@ type Config struct {
 
 	// OwnerOf returns the owner of a scope, which may be nil.
 	OwnerOf func(*join.Scope) work.Owner
+
+	// Xids returns the codes of the Xid errors that a device may have had during an interval.
+	Xids func(*work.Device, interval.Interval) []int64
 
 	// Report takes each failure, with the scope of its request. That is nil for work outside any scope.
 	Report func(*work.Failure, *join.Scope)

@@ -131,6 +131,7 @@ func (j *Judge) judgeIncident(in *incident) {
 	in.placeOnDevice(flights)
 	in.verdict = j.newFailure(semconv.ErrorDeviceFault, &in.first)
 	in.verdict.Kernels = kernelNames(flights)
+	in.verdict.Xids = j.xidsOf(in)
 	for i := range suspects {
 		in.verdict.Suspects = append(in.verdict.Suspects, j.OwnerOf(suspects[i].scope))
 	}

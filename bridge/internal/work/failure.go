@@ -24,6 +24,9 @@ type Failure struct {
 	// Kernels has the names of the kernels that were in flight at a fault, in the order of their launches.
 	Kernels []string
 
+	// Xids has the codes of the Xid errors that the driver reported for the device at the time of a fault.
+	Xids []int64
+
 	// Suspects are the requests that had work in flight at a fault, or else the one that first got its error.
 	Suspects []Owner
 }
