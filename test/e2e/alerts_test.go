@@ -36,6 +36,7 @@ func addRecentFaults(left time.Duration, hardware, process *activity.Batch) {
 		}
 		add(reading(semconv.MetricThrottled, now, hot, semconv.ThrottleReason.String("thermal_hardware")))
 	}
+	addFindings(left, hardware, process)
 	switch left {
 	case 7 * time.Minute:
 		add(reading(semconv.MetricXidErrors, now, 1, semconv.Xid.Int(13)),
@@ -53,6 +54,29 @@ func addRecentFaults(left time.Duration, hardware, process *activity.Batch) {
 	}
 }
 
+// addFindings adds a leak, an untraced neighbour in the last four minutes, and a request that runs out of memory.
+func addFindings(left time.Duration, hardware, process *activity.Batch) {
+	leaked := activity.Allocation{Address: uint64(left), Bytes: 1e6, Time: process.Time - tick}
+	process.Allocations = append(process.Allocations, leaked)
+	if left == time.Minute {
+		process.Failures = append(process.Failures, activity.Failure{
+			Kind:   activity.OutOfMemory,
+			Scope:  process.Scopes[0].ID,
+			Thread: 1,
+			Time:   process.Scopes[0].Start + ms,
+			Error:  "cudaErrorMemoryAllocation",
+			Final:  true,
+		})
+	}
+	i := slices.IndexFunc(hardware.Counters, func(s activity.CounterSample) bool {
+		return s.Name == semconv.MetricUtilization.Name
+	})
+	if i >= 0 && left < 4*time.Minute {
+		hardware.Counters[i].Value = 1
+		hardware.Counters = append(hardware.Counters, reading(semconv.MetricProcessCount, hardware.Time, 2))
+	}
+}
+
 func TestAlertsFireOnMadeUpFaults(t *testing.T) {
 	s := startStack(t)
 	s.sendOnce(t, semconv.MetricSpansDropped, 64, semconv.Reason.String(semconv.ReasonExportFailed))
@@ -63,14 +87,19 @@ func TestAlertsFireOnMadeUpFaults(t *testing.T) {
 		assert.NotEmpty(t, r.Alerts, "%s has not been seen to fire", r.Name)
 		for _, a := range r.Alerts {
 			l := a.Labels
-			line := fmt.Sprintln(r.Name, a.State, l["gpu_throttle_reason"], l["gpu_xid"], l["otelgpu_reason"])
+			line := fmt.Sprintln(r.Name, a.State, l["gpu_throttle_reason"], l["gpu_xid"], l["otelgpu_reason"],
+				l["error_type"], l["gpu_operation"], l["gpu_finding"])
 			got = append(got, strings.Join(strings.Fields(line), " "))
 			summary := a.Annotations["summary"]
 			assert.True(t, strings.HasPrefix(summary, l["hw_id"]+l["job"]+" "), "%s says %q", r.Name, summary)
 		}
 	}
 	want := []string{
+		"GPUMemoryGrowing firing",
+		"GPURequestsFailed firing out_of_memory",
 		"GPUThrottled firing thermal_hardware",
+		"GPUTimeLost firing embed noisy_neighbour",
+		"GPUTimeLost firing infer noisy_neighbour",
 		"GPUUncorrectedECCError firing",
 		"GPUXidError firing 31",
 		"GPUXidError firing 79",
@@ -85,6 +114,15 @@ func TestAlertsFireOnMadeUpFaults(t *testing.T) {
 		"31 " + madeUpGPU: 1,
 		"79 " + madeUpGPU: 1,
 	})
+	// The neighbour is taken to have had 54% of each kernel's time: half of it, and the switches.
+	steady := end.Add(-30 * time.Second)
+	s.expect(t, "Share of the requests' time that faults cost", steady, nil, 0.05, map[string]float64{
+		"infer: noisy_neighbour": 0.54 * 60 / 62,
+		"embed: noisy_neighbour": 0.54 * 20 / 22,
+	})
+	s.expect(t, "Cost that a neighbour has inflated", steady, nil, 0.05, map[string]float64{"made-up": 0.8})
+	s.expect(t, "Failed requests", end, nil, 0, map[string]float64{"infer out_of_memory": 1})
+	s.expect(t, "Device memory that keeps growing", end, nil, 0.05, map[string]float64{"made-up": 4e9})
 	s.expect(t, "ECC errors", end, nil, 0.05, map[string]float64{"uncorrected": 1})
 	s.expect(t, "Records dropped", end, nil, 0, map[string]float64{
 		"vendor":          0,

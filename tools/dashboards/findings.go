@@ -21,10 +21,11 @@ func findingsRow() []panel {
 		recentlyNew = "Reported in the last five minutes."
 	)
 	senders := series(semconv.MetricRecordsSeen, ofService)
+	named := func(expr string) string { return withUnscoped(operation, withOverflow(operation, expr)) }
 	lost := func(matchers ...string) string {
-		return sum(byBoth, withOverflow(operation, rate(series(semconv.MetricFindingLostTime, matchers...))))
+		return sum(byBoth, named(rate(series(semconv.MetricFindingLostTime, matchers...))))
 	}
-	requests := sum(operation, withOverflow(operation, rate(series(semconv.MetricRequestTime, ofService))))
+	requests := sum(operation, named(rate(series(semconv.MetricRequestTime, ofService))))
 	share := fmt.Sprintf("%s / on (%s) group_left () (%s > 0)", lost(faultsOnly, ofService), operation, requests)
 	recent := func(m *semconv.Metric, by string) string { return top(sum(by, gain(series(m, ofService), "5m"))) }
 	return []panel{

@@ -19,8 +19,7 @@ func claimed(m *semconv.Metric) string { return sum("hw_id", rate(series(m, trac
 // cost is a rate by a label. Separate senders may each claim the same time-sliced
 // moment, so a GPU's claims are scaled down to the supply where they exceed it.
 func cost(m *semconv.Metric, supply, label string) string {
-	claims := withOverflow(label, rate(series(m, traced, ofService)))
-	claims = fmt.Sprintf(`label_replace(%s, %q, "(unscoped)", "gpu_cost_remainder", "unscoped")`, claims, label)
+	claims := withUnscoped(label, withOverflow(label, rate(series(m, traced, ofService))))
 	return sum(label, withinSupply(m, supply, claims))
 }
 

@@ -91,6 +91,11 @@ func withOverflow(label, expr string) string {
 	return fmt.Sprintf(`label_replace(%s, %q, "(other)", "otel_metric_overflow", "true")`, expr, label)
 }
 
+// withUnscoped gives a label to the series of the work outside any scope.
+func withUnscoped(label, expr string) string {
+	return fmt.Sprintf(`label_replace(%s, %q, "(unscoped)", "gpu_cost_remainder", "unscoped")`, expr, label)
+}
+
 // orNone draws a zero while a metric of faults has no series and its senders are there.
 func orNone(expr, label, senders string) string {
 	return fmt.Sprintf(`%s or on () label_replace(0 * count(%s), %q, "none", "", "")`, expr, senders, label)
