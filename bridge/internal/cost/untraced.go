@@ -179,8 +179,12 @@ func (g *gpu) isOfOthers(s *scene, unexplained float64) bool {
 		return unexplained >= leastShare
 	}
 	processes, _ := g.ledger.processes.levelAt(s.End)
-	late := g.tracedShare(interval.New(s.Start-readingLag, s.Start)) * float64(readingLag) / float64(s.Length())
-	return int(processes) > g.clients && unexplained-late >= leastUnconfirmedShare
+	// The reading holds the work just before its start, and lacks that at its end.
+	before := g.tracedShare(interval.New(s.Start-readingLag, s.Start))
+	atEnd := g.tracedShare(interval.New(s.End-readingLag, s.End))
+	late := max(before-atEnd, 0) * float64(readingLag) / float64(s.Length())
+	isLongEnough := s.Length() >= 2*readingLag
+	return int(processes) > g.clients && isLongEnough && unexplained-late >= leastUnconfirmedShare
 }
 
 // assess notes what untraced processes took from the client, if they wanted the GPU for a share of a scene.
