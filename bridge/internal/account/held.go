@@ -31,7 +31,9 @@ const (
 // lookIntoRuns adds the idle time inside the request's runs to the stalls.
 func (s *sweep) lookIntoRuns() {
 	pieces := s.request.ledger.pieces
-	s.scratch = interval.SortRuns(pieces, func(p *piece) int64 { return p.launched }, s.scratch)
+	if s.request.ledger.isUnordered {
+		s.scratch = interval.SortRuns(pieces, func(p *piece) int64 { return p.launched }, s.scratch)
+	}
 	for i := range pieces {
 		p := &pieces[i]
 		if p.traits != isRun || p.ran().Overlap(s.Interval) == 0 {

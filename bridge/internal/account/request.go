@@ -37,7 +37,7 @@ type request struct {
 	isReported bool // It has had a diagnosis.
 	isFinished bool // It has had its last diagnosis, unless more work comes.
 
-	start     int64 // of its first scope
+	start     int64 // of its first scope, or its first launch
 	hostEnd   int64 // the last end of a scope
 	workEnd   int64
 	accounted int64 // up to when its time is accounted for; zero at first
@@ -53,6 +53,9 @@ type ledger struct {
 	copies []pageableCopy
 	pinned []pinnedCopy
 	traits traits // of all its pieces
+
+	// isUnordered says that some piece has started, or was launched, before the one in front of it.
+	isUnordered bool
 
 	// previous is the request that the same thread launched for before, until this one is first settled.
 	previous *request
@@ -205,7 +208,7 @@ func (st *Stage) requestWithLedger(s *join.Scope, thread uint32) *request {
 // beginOutside begins a request for the work outside any scope. It lasts until that work pauses.
 func (st *Stage) beginOutside() *request {
 	st.lastID++
-	r := &request{id: st.lastID, isStep: true, isTraced: true}
+	r := &request{id: st.lastID, isStep: true, isTraced: true, start: never}
 	st.open(r)
 	r.comeAfter(st.outside)
 	st.outside = r

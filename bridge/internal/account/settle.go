@@ -93,7 +93,10 @@ func (st *Stage) advance(r *request, until int64) {
 	stretch := st.sweep.run(r, during)
 	r.accounted = during.End
 
-	kept := slices.DeleteFunc(l.pieces, func(p piece) bool { return p.end <= during.End })
+	kept := l.pieces[:0]
+	if during.End < r.workEnd {
+		kept = slices.DeleteFunc(l.pieces, func(p piece) bool { return p.end <= during.End })
+	}
 	st.pieces -= len(l.pieces) - len(kept)
 	l.pieces = kept
 	l.copies = slices.DeleteFunc(l.copies, func(c pageableCopy) bool { return c.End <= during.End })
@@ -102,6 +105,7 @@ func (st *Stage) advance(r *request, until int64) {
 		st.spare.recycle(kept)
 		l.pieces = nil
 		l.traits = 0
+		l.isUnordered = false
 	}
 
 	sum := st.Examiner.Examine(stretch)
@@ -124,11 +128,6 @@ func (l *ledger) add(sum *diagnose.Sum, level activity.Level) {
 // each turn begins where the one before ended, on the host and on the device, so that the turns add up to the loop.
 func (st *Stage) beginningOf(r *request) int64 {
 	l := r.ledger
-	firstLaunch := cmp.Or(r.start, l.lastLaunch)
-	for i := range l.pieces {
-		firstLaunch = min(firstLaunch, l.pieces[i].launched)
-	}
-	r.start = firstLaunch
 	previous := l.previous
 	l.previous = nil
 	if previous == nil || !r.continues(previous) {

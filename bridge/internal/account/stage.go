@@ -144,8 +144,15 @@ func (st *Stage) addPiece(r *request, p *piece) {
 	if len(l.pieces) == cap(l.pieces) {
 		l.pieces = st.spare.grow(l.pieces)
 	}
+	if len(l.pieces) > 0 {
+		last := &l.pieces[len(l.pieces)-1]
+		l.isUnordered = l.isUnordered || p.start < last.start || p.launched < last.launched
+	}
 	l.pieces = append(l.pieces, *p)
 	l.traits |= p.traits
+	if p.launched < r.start {
+		r.start = p.launched
+	}
 	l.lastLaunch = max(l.lastLaunch, p.launched)
 	l.lastWork = st.Timeline.Now
 	r.workEnd = max(r.workEnd, p.end)

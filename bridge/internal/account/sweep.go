@@ -72,7 +72,9 @@ func (s *sweep) run(r *request, during interval.Interval) *diagnose.Stretch {
 // walk goes through the pieces in the order of their starts, and through the holes between them.
 func (s *sweep) walk() {
 	pieces := s.request.ledger.pieces
-	s.orderByStart(pieces)
+	if s.request.ledger.isUnordered {
+		s.orderByStart(pieces)
+	}
 	cursor := s.Start
 	var device *diagnose.DeviceWork
 	for i := range pieces {
@@ -91,7 +93,7 @@ func (s *sweep) walk() {
 			s.fillHole(interval.New(cursor, ran.Start), p, device)
 			cursor = ran.Start
 		}
-		if p.start >= s.End {
+		if p.start > s.End {
 			return
 		}
 		if p.traits&isUntimed != 0 {
@@ -111,14 +113,9 @@ func (s *sweep) walk() {
 // orderByStart sorts pieces, and sets the launch of each to the earliest among it and the later ones. From then on,
 // some work was waiting.
 func (s *sweep) orderByStart(pieces []piece) {
-	for i := 1; i < len(pieces); i++ {
-		if pieces[i].start < pieces[i-1].start || pieces[i].launched < pieces[i-1].launched {
-			s.scratch = interval.SortRuns(pieces, func(p *piece) int64 { return p.start }, s.scratch)
-			for j := len(pieces) - 2; j >= 0; j-- {
-				pieces[j].launched = min(pieces[j].launched, pieces[j+1].launched)
-			}
-			return
-		}
+	s.scratch = interval.SortRuns(pieces, func(p *piece) int64 { return p.start }, s.scratch)
+	for i := len(pieces) - 2; i >= 0; i-- {
+		pieces[i].launched = min(pieces[i].launched, pieces[i+1].launched)
 	}
 }
 

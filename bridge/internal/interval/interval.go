@@ -58,7 +58,13 @@ type Merger struct {
 
 // Merge sorts a list and joins the intervals that touch, in place. It returns the result and its total length.
 func (m *Merger) Merge(list []Interval) (merged []Interval, length int64) {
-	m.scratch = SortRuns(list, func(i *Interval) int64 { return i.Start }, m.scratch)
+	for i := 1; i < len(list); i++ {
+		// Most lists are in order, which this loop finds out much sooner than the sort would.
+		if list[i].Start < list[i-1].Start {
+			m.scratch = SortRuns(list, func(i *Interval) int64 { return i.Start }, m.scratch)
+			break
+		}
+	}
 	merged = list[:0]
 	for _, next := range list {
 		last := len(merged) - 1

@@ -35,6 +35,12 @@ func (p *Packed) Take() Packed {
 	return taken
 }
 
+// Emptied returns an empty list that reuses the memory of p, which must not be used again.
+func (p *Packed) Emptied() Packed { return Packed{data: p.data[:0]} }
+
+// Size returns the bytes that the list takes.
+func (p *Packed) Size() int { return cap(p.data) }
+
 // All yields the intervals with their numbers, in the order in which they were added.
 func (p *Packed) All() iter.Seq2[Interval, int64] {
 	return func(yield func(Interval, int64) bool) {

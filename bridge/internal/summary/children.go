@@ -88,7 +88,7 @@ func (c *children) add(item *work.Item, limit int) int {
 	}
 	before := c.len()
 	if !c.isHeap {
-		slices.SortFunc(c.longest, shorterFirst)
+		sortShortestFirst(c.longest)
 		c.isHeap = true
 	}
 	if item.Duration() > c.longest[0].Duration() {
@@ -100,8 +100,39 @@ func (c *children) add(item *work.Item, limit int) int {
 	return c.len() - before
 }
 
-func shorterFirst(a, b work.Item) int {
-	return cmp.Or(cmp.Compare(a.Duration(), b.Duration()), cmp.Compare(b.Start, a.Start))
+// sortShortestFirst sorts records by their duration, and the latest first among equals. Records are large, so it
+// sorts their keys, and then moves each record once.
+func sortShortestFirst(items []work.Item) {
+	type key struct {
+		duration, start int64
+		from            int
+	}
+	keys := make([]key, 0, shortList)
+	for i := range items {
+		keys = append(keys, key{items[i].Duration(), items[i].Start, i})
+	}
+	slices.SortFunc(keys, func(a, b key) int {
+		if a.duration != b.duration {
+			return cmp.Compare(a.duration, b.duration)
+		}
+		return cmp.Compare(b.start, a.start)
+	})
+	// Each round follows one cycle of the permutation.
+	for i := range keys {
+		if keys[i].from == i {
+			continue
+		}
+		first := items[i]
+		to := i
+		for keys[to].from != i {
+			from := keys[to].from
+			items[to] = items[from]
+			keys[to].from = to
+			to = from
+		}
+		items[to] = first
+		keys[to].from = to
+	}
 }
 
 // replaceShortest puts a record in the place of the top of the heap, and sifts it down.
@@ -162,7 +193,7 @@ func (c *children) slot(key RollupKey) *uint16 {
 // Rollups get up to half of the room. No record may be added afterwards.
 func (c *children) fit(room, kindCount int) ([]work.Item, []Rollup) {
 	if c.len() > room {
-		slices.SortFunc(c.longest, shorterFirst)
+		sortShortestFirst(c.longest)
 		roomForRollups := max(room/2, kindCount)
 		cut := 0
 		for len(c.longest)-cut+min(len(c.rollups), roomForRollups) > room {

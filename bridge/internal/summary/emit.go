@@ -141,6 +141,9 @@ func (w *windows) emit(closed []*openSummary) {
 			w.fit(s, &w.finished, tracedLeft)
 		}
 		w.out.Summary(&w.finished)
+		if len(w.spareTimes) < maxSpareTimes && s.times.Size() <= maxSpareSize {
+			w.spareTimes = append(w.spareTimes, s.times.Emptied())
+		}
 	}
 	w.finished = Summary{}
 }

@@ -26,6 +26,10 @@ const (
 	// maxOpenSummaries bounds the open summaries. Past it, or past Config.MaxOpenWeight, the older half close early.
 	maxOpenSummaries = 1 << 14
 
+	// maxSpareTimes bounds the lists of times that are kept for later summaries, and maxSpareSize the bytes of each.
+	maxSpareTimes = 64
+	maxSpareSize  = 16 << 10
+
 	// childWeight is the memory of a child, as a multiple of what any record takes.
 	childWeight = 8
 )
@@ -130,8 +134,9 @@ type windows struct {
 	rolledUp *meter.Series
 
 	// These fields are reused from one summary to the next.
-	finished Summary
-	timer    timer
+	finished   Summary
+	timer      timer
+	spareTimes []interval.Packed
 }
 
 // add puts a record into the summary that it belongs to. Its scope may be nil.
@@ -195,6 +200,10 @@ func (w *windows) findOrOpen(
 		firstScope: scope,
 		opened:     w.timeline.Now,
 		reservedIn: w.budget.takeReservation(p),
+	}
+	if len(w.spareTimes) > 0 {
+		s.times = w.spareTimes[len(w.spareTimes)-1]
+		w.spareTimes = slices.Delete(w.spareTimes, len(w.spareTimes)-1, len(w.spareTimes))
 	}
 	p.summaries = append(p.summaries, s)
 	w.open = append(w.open, s)
