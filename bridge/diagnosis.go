@@ -93,7 +93,7 @@ func tellStory(span *Span, story account.Story) {
 	}
 	span.Attributes = story.Sum.Account.AppendAttributes(span.Attributes)
 	for _, blocker := range story.Sum.Behind() {
-		if blocker.Owner.Span.Valid() {
+		if blocker.Owner.Span.Valid() && blocker.Owner.Span.Sampled {
 			span.Links = append(span.Links, trace.Link{
 				SpanContext: attrs.SpanToOTel(blocker.Owner.Span),
 				Attributes: []attribute.KeyValue{

@@ -60,7 +60,7 @@ func (st *Stage) storyOf(r *request, workEnd int64) Story {
 	case st.isOver(r):
 		st.finish(r)
 	case workEnd > r.accounted || r.isMember || st.hasEnded(r) && !r.isOutside():
-		st.settle(r, max(st.knownUntil(r), workEnd))
+		st.settle(r, max(st.knownUntil(r), min(workEnd, r.workEnd)))
 		st.report(r, false)
 	}
 	told := r.told
