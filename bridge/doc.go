@@ -13,7 +13,8 @@
 //   - cost shares out the time and energy of the devices, and ties hardware counters to work.
 //   - summary sums the records of one parent span, device and window, and fits the result into the budgets.
 //     It also makes the spans of ranges and request batches, and each member's share of a batch.
-//   - diagnose says what limited the work of a summary or a kernel.
+//   - account says where the whole time of each request went, and diagnose makes findings of that. It also says
+//     what limited the work of a summary or a kernel.
 //   - meter gathers the values of metrics between two measurements.
 //
 // The file spans.go gives what the stages have finished its names and attributes. Under [DetailTop] and [DetailAll]

@@ -26,7 +26,8 @@ const (
 	Detail = attribute.Key("gpu.detail")
 	// Time in which at least one of the records ran.
 	Busy = attribute.Key("gpu.busy_ns")
-	// Time in which some of the work was launched and none of it ran.
+	// Time in which some of the work was launched and none of it ran. That includes the latency of every launch.
+	// The time behind other requests is `gpu.account.behind_ns`.
 	QueueWait = attribute.Key("gpu.queue.wait_ns")
 	// Time in which none was launched or running. Busy, queue wait and idle add up to the span's length.
 	Idle = attribute.Key("gpu.idle_ns")
@@ -71,7 +72,7 @@ const (
 	AccountBehind = attribute.Key("gpu.account.behind_ns")
 	// Another process had the device.
 	AccountNeighbour = attribute.Key("gpu.account.neighbour_ns")
-	// Its work had been launched, and was on its way to an idle device.
+	// Its work had been launched, and no work of the process ran.
 	AccountLatency = attribute.Key("gpu.account.latency_ns")
 	// The device idled in short gaps between one launch and the next.
 	AccountLaunching = attribute.Key("gpu.account.idle.launching_ns")

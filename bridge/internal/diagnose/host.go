@@ -61,7 +61,10 @@ func describeHost(f *Finding) string {
 	var causes []string
 	for i, cause := range f.Evidence.Causes {
 		if i == 0 || i < shownHostCauses && cause.Time >= f.Lost/10 {
-			times := countText(cause.Count, "time", "times")
+			times := "once"
+			if cause.Count > 1 {
+				times = countText(cause.Count, "time", "times")
+			}
 			causes = append(causes, fmt.Sprintf("%s (%s, %s)", cause.Name, times, durationText(cause.Time)))
 		}
 	}
