@@ -26,6 +26,7 @@ type Bridge struct {
 	timeline *work.Timeline
 	devices  *work.Devices
 	names    *work.Names
+	stacks   *work.Stacks
 	meter    *meter.Meter
 
 	// These are the stages, in the order in which a record passes them.
@@ -68,6 +69,7 @@ func New(sink Sink, config Config) (*Bridge, error) {
 		timeline: &work.Timeline{},
 		devices:  work.NewDevices(m),
 		names:    work.NewNames(),
+		stacks:   work.NewStacks(),
 		meter:    m,
 		memory:   meter.NewMemory(),
 
@@ -106,6 +108,7 @@ func New(sink Sink, config Config) (*Bridge, error) {
 		Meter:    m,
 		Devices:  b.devices,
 		Names:    b.names,
+		Stacks:   b.stacks,
 		Scopes:   b.scopes,
 		Deliver:  b.addWork,
 	}
@@ -132,6 +135,7 @@ func (b *Bridge) Process(batch *activity.Batch) {
 		b.describeDevice(d)
 	}
 	b.spans.nameThreads(batch.Threads)
+	b.stacks.Add(batch.Stacks)
 	b.cost.Describe(batch)
 	b.followLevels(batch)
 	b.scopes.Process(batch)

@@ -52,6 +52,7 @@ func (n *notifier) showWork(w *join.Work) {
 	n.record = Record{
 		Record:     w.Record,
 		Names:      w.Names.Name,
+		Stack:      w.Stack,
 		Owner:      ownerOf(w.Scope),
 		Launched:   w.Launched,
 		Thread:     shownThread(w.Thread, w.Scope),

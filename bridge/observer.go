@@ -87,10 +87,15 @@ type ScopeEnd struct {
 	Unfinished bool
 }
 
+// A Stack is where in the program some work was launched: the frames, the layer of the model, and the operator.
+// It never changes, so an observer may keep the pointer and use it as a key.
+type Stack = work.Stack
+
 // A Record is a piece of device work, with the times that its span would have.
 type Record struct {
 	activity.Record
 	Names *kernelname.Name // An observer may keep this pointer.
+	Stack *Stack           // where the work was launched, or nil. An observer may keep this pointer too.
 	Owner Owner
 
 	Launched   int64  // the time of the launch, or zero if that is unknown

@@ -42,6 +42,7 @@ type Config struct {
 	Meter    *meter.Meter
 	Devices  *work.Devices
 	Names    *work.Names
+	Stacks   *work.Stacks
 	Scopes   *Scopes
 
 	// Deliver takes each joined record. The joiner reuses the argument for the next.
@@ -119,13 +120,14 @@ func (j *base) attribute(id uint64, s *Scope, launched, records int64) *Scope {
 	return nil
 }
 
-// prepare returns the work of a valid record, which lasts until the next call. The launch and the scope may be nil.
-func (j *base) prepare(r *activity.Record, l *activity.Launch, s *Scope) *Work {
+// prepare returns the work of a valid record, which lasts until the next call. All but the record may be nil.
+func (j *base) prepare(r *activity.Record, l *activity.Launch, s *Scope, stack *work.Stack) *Work {
 	w := &j.current
 	w.Record = *r
 	w.Names = j.Names.Of(r)
 	w.Device = j.Devices.Find(r.Device)
 	w.Scope = s
+	w.Stack = stack
 	w.Launched = 0
 	w.Thread = 0
 	w.Correction = 0

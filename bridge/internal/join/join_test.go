@@ -44,6 +44,7 @@ func newRig(config summary.Config) *rig {
 		Meter:    m,
 		Devices:  work.NewDevices(m),
 		Names:    work.NewNames(),
+		Stacks:   work.NewStacks(),
 		Scopes:   NewScopes(ScopesConfig{ReadNames: true}, timeline, namer, r.summaries),
 		Deliver:  r.count,
 	}).(*live)

@@ -3,6 +3,7 @@ package join
 import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/limits"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/work"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/aging"
 )
 
@@ -11,6 +12,7 @@ const recentLaunches = 1 << 15
 
 type launch struct {
 	activity.Launch
+	stack      *work.Stack
 	scope      *Scope // found by the first record
 	lastRecord int64  // when that came, or zero if none has
 	ambiguous  bool   // The id came again, for another scope.
@@ -35,7 +37,7 @@ func newLaunchTable() launchTable {
 	return t
 }
 
-func (t *launchTable) add(l *activity.Launch) {
+func (t *launchTable) add(l *activity.Launch, stack *work.Stack) {
 	if l.Correlation == 0 {
 		return
 	}
@@ -48,7 +50,7 @@ func (t *launchTable) add(l *activity.Launch) {
 		old := *slot
 		t.parked.Put(old.Correlation, &old)
 	}
-	*slot = launch{Launch: *l}
+	*slot = launch{Launch: *l, stack: stack}
 }
 
 // find returns the launch with an id, or nil.

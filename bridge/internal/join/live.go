@@ -1,11 +1,13 @@
 package join
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/limits"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/work"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/aging"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
@@ -43,6 +45,7 @@ type live struct {
 
 type pendingRecord struct {
 	activity.Record
+	stack *work.Stack // of a graph's node
 	since int64
 }
 
@@ -60,7 +63,8 @@ func NewLive(config Config) Joiner {
 func (j *live) Join(batch *activity.Batch) {
 	j.lastScope = nil
 	for i := range batch.Launches {
-		j.launches.add(&batch.Launches[i])
+		l := &batch.Launches[i]
+		j.launches.add(l, j.Stacks.Find(l.Stack))
 	}
 	j.first.add(j.Timeline, batch.Launches)
 	if len(batch.Launches)+len(batch.Scopes) > 0 {
@@ -88,19 +92,20 @@ func (j *live) admit(r *activity.Record) {
 		j.countDropped(semconv.ReasonDuplicate)
 		return
 	}
-	done := j.tryJoin(r, false)
+	stack := j.Stacks.Find(r.Stack)
+	done := j.tryJoin(r, stack, false)
 	if done {
 		return
 	}
 	if len(j.pending) == maxPending {
 		j.abandon(maxPending / 4)
 	}
-	j.pending = append(j.pending, pendingRecord{*r, j.Timeline.Now})
+	j.pending = append(j.pending, pendingRecord{*r, stack, j.Timeline.Now})
 }
 
 // tryJoin delivers or drops a record, and reports whether it did. Unless this is the record's last chance, it
-// does nothing while the launch or the scope has yet to come.
-func (j *live) tryJoin(r *activity.Record, lastChance bool) (done bool) {
+// does nothing while the launch or the scope has yet to come. The stack is the record's own, or nil.
+func (j *live) tryJoin(r *activity.Record, stack *work.Stack, lastChance bool) (done bool) {
 	var l *launch
 	if r.Correlation != 0 {
 		l = j.launches.find(r.Correlation)
@@ -113,7 +118,7 @@ func (j *live) tryJoin(r *activity.Record, lastChance bool) (done bool) {
 		return true
 	}
 	if l == nil || !l.acceptsRecord() {
-		j.joinWithoutLaunch(r, l)
+		j.joinWithoutLaunch(r, stack, l)
 		return true
 	}
 	if l.scope == nil && l.Scope != 0 {
@@ -123,7 +128,7 @@ func (j *live) tryJoin(r *activity.Record, lastChance bool) (done bool) {
 		}
 	}
 	l.lastRecord = max(j.Timeline.Now, 1)
-	j.deliver(r, &l.Launch, j.attribute(l.Scope, l.scope, l.Time, 1))
+	j.deliver(r, &l.Launch, j.attribute(l.Scope, l.scope, l.Time, 1), cmp.Or(stack, l.stack))
 	return true
 }
 
@@ -135,13 +140,13 @@ func (j *live) findScope(id uint64) *Scope {
 }
 
 // joinWithoutLaunch handles a record whose launch never came. foreign is nil, or another launch with the same id.
-func (j *live) joinWithoutLaunch(r *activity.Record, foreign *launch) {
+func (j *live) joinWithoutLaunch(r *activity.Record, stack *work.Stack, foreign *launch) {
 	if j.isOutsideCapture(r, foreign) {
 		j.countDropped(semconv.ReasonOutsideCapture)
 		return
 	}
 	j.countUnattributed(semconv.ReasonNoLaunch)
-	j.deliver(r, nil, nil)
+	j.deliver(r, nil, nil, stack)
 }
 
 // isOutsideCapture reports whether a record with no launch is taken for work that was launched with capture off,
@@ -162,8 +167,8 @@ func (j *live) isOutsideCapture(r *activity.Record, foreign *launch) bool {
 
 // deliver moves a record that seems to start before its launch, and passes it on. The device's clock is mapped
 // onto the CPU's by interpolation, so it can be a little off. The length is the device's own, and stays.
-func (j *live) deliver(r *activity.Record, l *activity.Launch, s *Scope) {
-	w := j.prepare(r, l, s)
+func (j *live) deliver(r *activity.Record, l *activity.Launch, s *Scope, stack *work.Stack) {
+	w := j.prepare(r, l, s, stack)
 	if w.Launched > w.Start {
 		w.Correction = w.Launched - w.Start
 		w.Start += w.Correction
@@ -177,7 +182,7 @@ func (j *live) deliver(r *activity.Record, l *activity.Launch, s *Scope) {
 func (j *live) retryPending() {
 	kept := j.pending[:0]
 	for i := range j.pending {
-		done := j.tryJoin(&j.pending[i].Record, false)
+		done := j.tryJoin(&j.pending[i].Record, j.pending[i].stack, false)
 		if !done {
 			kept = append(kept, j.pending[i])
 		}
@@ -197,7 +202,7 @@ func (j *live) countOverdue() int {
 // abandon joins the n oldest waiting records with what is known of them.
 func (j *live) abandon(n int) {
 	for i := range n {
-		j.tryJoin(&j.pending[i].Record, true)
+		j.tryJoin(&j.pending[i].Record, j.pending[i].stack, true)
 	}
 	j.pending = slices.Delete(j.pending, 0, n)
 }

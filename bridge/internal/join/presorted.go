@@ -1,6 +1,8 @@
 package join
 
 import (
+	"cmp"
+
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
@@ -63,15 +65,17 @@ func (j *presorted) join(r *activity.Record, l *activity.Launch) {
 		return
 	}
 	var s *Scope
+	stack := j.Stacks.Find(r.Stack)
 	if l == nil {
 		j.countUnattributed(semconv.ReasonNoLaunch)
 	} else {
+		stack = cmp.Or(stack, j.Stacks.Find(l.Stack))
 		s = j.Scopes.Find(l.Scope)
 		if s == nil {
 			j.countUnattributed(semconv.ReasonNoScope)
 		}
 	}
-	w := j.prepare(r, l, s)
+	w := j.prepare(r, l, s, stack)
 	// The file's record keeps its times, so it is the launch that gives way.
 	w.Launched = min(w.Launched, w.Start)
 	j.Deliver(w)

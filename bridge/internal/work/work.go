@@ -14,6 +14,7 @@ import (
 type Item struct {
 	activity.Record
 	Names      *Name
+	Stack      *Stack // where it was launched, or nil
 	Launched   int64  // the time of the launch, or zero if that is unknown
 	Correction int64  // how far the record was moved so that it does not start before its launch
 	Thread     uint32 // that launched it
