@@ -115,7 +115,8 @@ func TestAlertsFireOnMadeUpFaults(t *testing.T) {
 		"79 " + madeUpGPU: 1,
 	})
 	// The neighbour is taken to have had 54% of each kernel's time: half of it, and the switches.
-	steady := end.Add(-30 * time.Second)
+	// It is not seen around the loss of records, a minute before the end.
+	steady := end.Add(-90 * time.Second)
 	s.expect(t, "Share of the requests' time that faults cost", steady, nil, 0.05, map[string]float64{
 		"infer: noisy_neighbour": 0.54 * 60 / 62,
 		"embed: noisy_neighbour": 0.54 * 20 / 22,
