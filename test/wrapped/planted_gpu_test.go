@@ -5,7 +5,6 @@ package wrapped
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,26 +34,7 @@ type plantedCase struct {
 	BulkTraces   []string `json:"bulk_traces"`
 }
 
-type explainedFinding struct {
-	Finding   string
-	Message   string
-	Operation string
-	Lost      int64    `json:"lost_ns"`
-	TraceIDs  []string `json:"trace_ids"`
-}
-
-// explainedFindings returns the findings of otelgpu explain --json.
-func explainedFindings(t *testing.T, args ...string) []explainedFinding {
-	t.Helper()
-	output, err := exec.Command(otelgpu, append([]string{"explain", "--json"}, args...)...).Output()
-	require.NoError(t, err, "otelgpu explain %v", args)
-	var explanation struct{ Findings []explainedFinding }
-	require.NoError(t, json.Unmarshal(output, &explanation))
-	require.NotEmpty(t, explanation.Findings)
-	return explanation.Findings
-}
-
-// The test is not parallel, since any other test would be a noisy neighbour. It takes about two minutes.
+// The test is not parallel, since any other test would be a noisy neighbour. It takes about 80 s.
 // PLANTED_CASES chooses fewer cases, as in "light-server-* *-healthy". PLANTED_FOLDER keeps the recordings.
 func TestThePlantedCauseComesFirstWithWhatItsCureSaves(t *testing.T) {
 	folder := os.Getenv("PLANTED_FOLDER")

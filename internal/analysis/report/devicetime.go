@@ -36,8 +36,9 @@ func (t *operationTable) deviceTimes(level activity.Level) []explain.DeviceTime 
 }
 
 // printDeviceTimes prints the first few of one level as shares of a total, and the kernels of the first.
-func printDeviceTimes(out io.Writer, times []explain.DeviceTime, level activity.Level, total int64) {
-	times = slices.DeleteFunc(slices.Clone(times), func(t explain.DeviceTime) bool { return t.Level != level.String() })
+func printDeviceTimes(out io.Writer, e *explain.Explanation, level activity.Level, total int64) {
+	isOfOtherLevel := func(t explain.DeviceTime) bool { return t.Level != level.String() }
+	times := slices.DeleteFunc(slices.Clone(e.DeviceTimes), isOfOtherLevel)
 	if len(times) == 0 {
 		return
 	}
@@ -45,7 +46,11 @@ func printDeviceTimes(out io.Writer, times []explain.DeviceTime, level activity.
 	if level == activity.LevelLight {
 		heading = "HELD TIME"
 	}
-	fmt.Fprintf(out, accountFormat, heading, "SHARE", "THE SPAN OR RANGE THAT LAUNCHED IT, WITH THE WARM-UP")
+	title := "THE SPAN OR RANGE THAT LAUNCHED IT"
+	if e.WarmUp != nil {
+		title += ", WARM-UP INCLUDED"
+	}
+	fmt.Fprintf(out, accountFormat, heading, "SHARE", title)
 	for i, t := range times[:min(len(times), explainedSpans)] {
 		fmt.Fprintf(out, accountFormat, duration(t.Time), share(t.Time, total), clip.Terminal(t.Operation))
 		if i > 0 {

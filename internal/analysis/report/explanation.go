@@ -70,8 +70,8 @@ func (r *Report) PrintExplanation(w io.Writer, e *explain.Explanation) error {
 		printOperation(&out, o)
 	}
 	printWarmUp(&out, e.WarmUp)
-	printDeviceTimes(&out, e.DeviceTimes, activity.LevelLight, r.light.total.nanoseconds)
-	printDeviceTimes(&out, e.DeviceTimes, activity.LevelFull, r.total.nanoseconds)
+	printDeviceTimes(&out, e, activity.LevelLight, r.light.total.nanoseconds)
+	printDeviceTimes(&out, e, activity.LevelFull, r.total.nanoseconds)
 	for _, request := range e.Requests[:min(len(e.Requests), shownProcesses)] {
 		printRequest(&out, request)
 	}
