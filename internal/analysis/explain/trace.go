@@ -151,7 +151,7 @@ func (r *Run) describeRequest(request *tracedRequest) Request {
 		Account:   Account(request.sum.account),
 	}
 	for _, b := range request.behind {
-		blocker := Blocker{Operation: nameOf(b.Owner.Operation), TraceID: traceText(b.Owner.Span.TraceID), Wait: b.Time}
+		blocker := Blocker{Operation: nameOf(b.Owner.Operation), TraceID: traceText(b.Trace), Wait: b.Time}
 		described.Behind = append(described.Behind, blocker)
 	}
 	if o := r.operations[described.Operation]; o != nil {

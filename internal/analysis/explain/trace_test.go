@@ -43,7 +43,7 @@ func TestATraceHasItsAccountItsBlockersAndWhatSetsItApart(t *testing.T) {
 	p.serve(10, "chat", working(10))
 	blocker := bridge.Blocker{Request: 99, Time: 20 * ms}
 	blocker.Owner.Operation = "bulk"
-	blocker.Owner.Span.TraceID = traceOf(99)
+	blocker.Trace = traceOf(99)
 	stretch := p.next("chat", losing(5, bridge.PartBehind, 20))
 	stretch.Behind = []bridge.Blocker{blocker}
 	for _, isLast := range []bool{false, true} {
