@@ -110,7 +110,8 @@ func TestAFailureLeadsEvenFromTheWarmUp(t *testing.T) {
 func TestAFailureThatComesByItselfIsNoFurtherRequest(t *testing.T) {
 	p := newProcess(&Run{})
 	p.serve(3, "infer", working(10))
-	p.Diagnosed(&bridge.Diagnosis{Request: 3, Name: "infer", Findings: []bridge.Finding{{Kind: semconv.FindingDeviceFault}}})
+	fault := bridge.Finding{Kind: semconv.FindingDeviceFault}
+	p.Diagnosed(&bridge.Diagnosis{Request: 3, Name: "infer", Findings: []bridge.Finding{fault}})
 	e := p.explain(t)
 	assert.Equal(t, semconv.FindingDeviceFault, e.Findings[0].Kind)
 	assert.Equal(t, "infer", e.Findings[0].Operation)

@@ -24,7 +24,7 @@ const (
 	// leastLabelled is the number of slow requests that must share a label for it to be named.
 	leastLabelled = 3
 
-	// leastLabelLead is by how much the share of the slow requests with such a label must exceed that of the usual ones.
+	// leastLabelLead is by how much such a label's share of the slow requests must exceed that of the usual.
 	leastLabelLead = 0.6
 )
 

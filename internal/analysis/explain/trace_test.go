@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -30,7 +31,7 @@ func TestATraceIsFoundByItsIDAsBackEndsShowIt(t *testing.T) {
 	}
 	assert.True(t, TraceID("0e0e47360e0e4736").matches("00000000000000000e0e47360e0e4736"), "an id of 64 bits")
 
-	for _, text := range []string{"", "0bf92", "request", whole + "0", "0bf92f3 577", "00000000000000000000000000000000"} {
+	for _, text := range []string{"", "0bf92", "request", whole + "0", "0bf92f3 577", strings.Repeat("0", 32)} {
 		_, err := ParseTraceID(text)
 		assert.ErrorContains(t, err, "is not a trace id", "%q", text)
 	}

@@ -94,7 +94,8 @@ func printProcesses(out io.Writer, processes []explain.Process) {
 	if len(processes) == 0 {
 		return
 	}
-	fmt.Fprintf(out, processFormat, "WALL TIME", "GPU TIME", "IDLE", "IN USE", "PROCESS, FROM ITS FIRST GPU WORK TO ITS LAST")
+	fmt.Fprintf(out, processFormat, "WALL TIME", "GPU TIME", "IDLE", "IN USE",
+		"PROCESS, FROM ITS FIRST GPU WORK TO ITS LAST")
 	for _, p := range processes[:min(len(processes), shownProcesses)] {
 		name := describeProcess(p.Identity)
 		if p.GPUs > 1 {
@@ -131,7 +132,8 @@ func printPercentiles(out io.Writer, operations []explain.Operation) {
 	if len(operations) == 0 {
 		return
 	}
-	fmt.Fprintf(out, percentileFormat, "REQUESTS", "WALL TIME", "ON GPU", "MEDIAN", "P90", "P99", "SLOWEST", "OPERATION")
+	fmt.Fprintf(out, percentileFormat, "REQUESTS", "WALL TIME", "ON GPU",
+		"MEDIAN", "P90", "P99", "SLOWEST", "OPERATION")
 	for _, o := range operations[:min(len(operations), shownOperations)] {
 		name := clip.Terminal(o.Name)
 		if o.Batch {
@@ -194,7 +196,8 @@ func printContrast(out io.Writer, subject string, c *explain.Contrast) {
 		fmt.Fprintf(out, accountFormat, "+"+duration(d.Extra), "", part)
 	}
 	if 10*c.These.Launches > 11*c.Usual.Launches {
-		fmt.Fprintf(out, "That is with %d launches, where a usual request has %d.\n", c.These.Launches, c.Usual.Launches)
+		fmt.Fprintf(out, "That is with %d launches, where a usual request has %d.\n",
+			c.These.Launches, c.Usual.Launches)
 	}
 	for _, l := range c.Labels {
 		fmt.Fprintf(out, "%d of these %d have %s, against %d of the %d usual ones.\n",
