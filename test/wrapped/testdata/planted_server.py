@@ -48,7 +48,7 @@ class Server:
         self.sessions = [{"history": [number]} for number in range(60_000 if fault == "garbage" else 0)]
         self.cache: list[torch.Tensor] = []
         self.threads = {tenant: ThreadPoolExecutor(1, tenant) for tenant in (*TENANTS, BULK_TENANT)}
-        self.failed_traces: list[str] = []
+        self.failed_traces: dict[int, str] = {}  # by the number of the request
         self.bulk_traces: list[str] = []
 
     @torch.no_grad()
@@ -98,7 +98,7 @@ class Server:
                 self.caption(fault, number)
             except (RuntimeError, IndexError) as error:
                 print(f"request {number} failed: {error}", flush=True)
-                self.failed_traces.append(trace_id_of(span))
+                self.failed_traces[number] = trace_id_of(span)
         return time.perf_counter_ns() - start
 
     def warm_up(self, tenants: tuple[str, ...]) -> None:
@@ -154,6 +154,6 @@ def run(order: dict[str, Any]) -> dict[str, Any]:
         "total_ns": sum(times),
         "each_ns": times,
         "warm_up_ns": warm_up_ns,
-        "failed_traces": server.failed_traces,
+        "failed_traces": [server.failed_traces[number] for number in sorted(server.failed_traces)],
         "bulk_traces": server.bulk_traces,
     }
