@@ -110,7 +110,8 @@ func TestAnAddressOfOtherDataSaysSo(t *testing.T) {
 func TestTheAddressRestoresALiveView(t *testing.T) {
 	s := startService(t)
 	s.request("GET /first", "first_kernel")
-	p := open(t, s.address)
+	following := s.address + "#list=all"
+	p := open(t, following)
 	p.sees("#requests", "GET /first")
 	address := p.changesAddress(func() { p.click("#requests button") })
 	p.sees("#state", "Paused")
@@ -119,7 +120,7 @@ func TestTheAddressRestoresALiveView(t *testing.T) {
 	p.goBy(-1)
 	p.sees("#state", "Live")
 	p.gone("#chosen")
-	assert.Equal(t, s.address, p.address())
+	assert.Equal(t, following, p.address())
 	zoomedOut := p.changesAddress(func() { p.keys("s") })
 
 	s.request("GET /second", "second_kernel")

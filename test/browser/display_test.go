@@ -131,6 +131,8 @@ func TestBatchesAndLogsLeadToRequests(t *testing.T) {
 	p.click(".members button:last-child")
 	p.sees("#chosen", "heavy")
 	p.sees("#request", "300 µs of 1 batch")
+	p.sees("#account", "the batches that served it")
+	p.sees("#work-list", "decode")
 
 	p.click("#tab-log")
 	p.click("#log button")

@@ -5,17 +5,13 @@ package browser
 import (
 	"context"
 	"errors"
-	"net/http/httptest"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
-	"github.com/otelgpu/opentelemetry-gpu/bridge"
-	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/timeline"
 	"github.com/otelgpu/opentelemetry-gpu/internal/viewer"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
@@ -105,22 +101,10 @@ func TestABypassIsNotShownAsIdleness(t *testing.T) {
 }
 
 func TestTheProfileButton(t *testing.T) {
-	window, err := timeline.New(timeline.Config{Live: true})
-	require.NoError(t, err)
-	process, err := bridge.New(nil, bridge.Config{Observers: []bridge.Observer{window.NewObserver()}})
-	require.NoError(t, err)
 	replies := make(chan error)
-	page, err := viewer.New(window, viewer.Config{
-		Interval: 50 * time.Millisecond,
-		Profile:  func(context.Context) error { return <-replies },
-	})
-	require.NoError(t, err)
-	server := httptest.NewServer(page)
-	t.Cleanup(server.Close)
-	t.Cleanup(func() { _ = page.Close() })
-
+	process, address := serveBridge(t, viewer.Config{Profile: func(context.Context) error { return <-replies }})
 	process.Process(&activity.Batch{Time: afterStart(0)})
-	p := open(t, server.URL)
+	p := open(t, address)
 	p.sees("#empty", "Waiting for GPU work")
 	p.gone("#profile")
 

@@ -23,6 +23,9 @@ import (
 	metricnoop "go.opentelemetry.io/otel/metric/noop"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/timeline"
+	"github.com/otelgpu/opentelemetry-gpu/internal/viewer"
 	"github.com/otelgpu/opentelemetry-gpu/otelgpu"
 	"github.com/otelgpu/opentelemetry-gpu/otelgpu/cupti"
 	"github.com/otelgpu/opentelemetry-gpu/otelgpu/view"
@@ -59,6 +62,22 @@ func startService(t *testing.T, options ...view.Option) service {
 	}}
 }
 
+// serveBridge returns a bridge for the test to feed, and the address of a live viewer of it.
+func serveBridge(t *testing.T, config viewer.Config) (*bridge.Bridge, string) {
+	t.Helper()
+	window, err := timeline.New(timeline.Config{Live: true})
+	require.NoError(t, err)
+	process, err := bridge.New(nil, bridge.Config{Observers: []bridge.Observer{window.NewObserver()}})
+	require.NoError(t, err)
+	config.Interval = 50 * time.Millisecond
+	page, err := viewer.New(window, config)
+	require.NoError(t, err)
+	server := httptest.NewServer(page)
+	t.Cleanup(server.Close)
+	t.Cleanup(func() { _ = page.Close() })
+	return process, server.URL
+}
+
 // staysAt checks that the view still has these edges.
 func (p *tab) staysAt(wantFrom, wantTo int64) {
 	p.Helper()
@@ -69,7 +88,7 @@ func (p *tab) staysAt(wantFrom, wantTo int64) {
 
 func TestLiveWorkArrives(t *testing.T) {
 	s := startService(t)
-	p := open(t, s.address)
+	p := open(t, s.address+"#list=all")
 	p.sees("#state", "Live")
 	p.sees("#empty", "Waiting for")
 
@@ -86,7 +105,6 @@ func TestLiveWorkArrives(t *testing.T) {
 	p.sees("#state", "Paused")
 	from, to := p.view()
 	s.request("GET /second", "second_kernel")
-	p.click("#list-all")
 	p.sees("#requests", "GET /second")
 	p.sees("#holding", "2 activities")
 	p.staysAt(from, to)

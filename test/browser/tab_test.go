@@ -130,7 +130,8 @@ func (p *tab) until(what string, condition func() bool) {
 	p.Helper()
 	for deadline := time.Now().Add(patience); !condition(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			p.Fatalf("waited in vain for %s. The page says:\n%s", what, clip.Text(strings.ReplaceAll(p.text("body"), "\n", " | "), 4000))
+			text := strings.ReplaceAll(p.text("body"), "\n", " | ")
+			p.Fatalf("waited in vain for %s. The page says:\n%s", what, clip.Text(text, 4000))
 		}
 	}
 }

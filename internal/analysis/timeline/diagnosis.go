@@ -28,14 +28,6 @@ type diagnosis struct {
 	light   bool      // whether some of it was captured in light mode
 	member  bool      // whether the request is a member of request batches
 	final   bool      // whether the request's last stretch has come
-
-	// findingBytes is what is charged for the digest's findings, by their kind.
-	findingBytes []kindBytes
-}
-
-type kindBytes struct {
-	kind  string
-	bytes int64
 }
 
 // Diagnosed implements [bridge.DiagnosisObserver].
@@ -48,7 +40,7 @@ func (f *feed) Diagnosed(d *bridge.Diagnosis) {
 		}
 		r, _ := w.request(g, ownerKey(g, &d.Owner), d.Owner.Span, g.unixTime(d.Start))
 		w.internRequest(r)
-		w.nameRequest(g, r, d.Name, namedByScope)
+		w.nameRequest(g, r, d.Name, namedByScope) // A member of batches has had no name so far.
 		w.diagnoseRequest(g, r, d)
 	})
 }
@@ -93,14 +85,11 @@ func (w *Window) extendDiagnosis(g *group, earlier *diagnosis, d *bridge.Diagnos
 	if earlier != nil {
 		next.digest.Merge(&earlier.digest)
 		next.behind = slices.Clone(earlier.behind)
-		next.findingBytes = slices.Clone(earlier.findingBytes)
 		next.light = next.light || earlier.light
 		next.member = next.member || earlier.member
+		next.final = next.final || earlier.final && d.Failure != nil
 	}
 	next.digest.Add(d)
-	for i := range d.Findings {
-		next.chargeFinding(&d.Findings[i])
-	}
 	for i := range d.Behind {
 		next.addBlocker(w.describeBlocker(g, &d.Behind[i]))
 	}
@@ -133,31 +122,14 @@ func (d *diagnosis) addBlocker(blocker Blocker) {
 	d.behind = d.behind[:min(len(d.behind), maxBlockers)]
 }
 
-// chargeFinding counts the memory that a finding adds to the digest, which merges the findings of one kind.
-func (d *diagnosis) chargeFinding(f *bridge.Finding) {
-	size := findingBytes + 2*sliceBytes(f.Traces) + 2*sliceBytes(f.Evidence.Causes)
-	for _, cause := range f.Evidence.Causes {
-		size += textBytes(cause.Name)
-	}
-	i := slices.IndexFunc(d.findingBytes, func(k kindBytes) bool { return k.kind == f.Kind })
-	if i < 0 {
-		d.findingBytes = append(d.findingBytes, kindBytes{f.Kind, size})
-		return
-	}
-	d.findingBytes[i].bytes = max(size, min(d.findingBytes[i].bytes+size, mergedFindingBytes))
-}
-
 // bytes returns the heap that is charged for a diagnosis, which may be nil.
 func (d *diagnosis) bytes() int64 {
 	if d == nil {
 		return 0
 	}
-	size := diagnosisBytes + sliceBytes(d.behind)
+	size := diagnosisBytes + d.digest.HeapBytes() + sliceBytes(d.behind)
 	for _, blocker := range d.behind {
 		size += textBytes(blocker.Name)
-	}
-	for _, kind := range d.findingBytes {
-		size += kind.bytes
 	}
 	return size
 }
@@ -195,7 +167,7 @@ func (r *request) worstFinding() string {
 func (r *request) hasFailed() bool { return isFailure(r.worstFinding()) }
 
 // describeDiagnoses returns the diagnoses of a request. The bridge diagnoses all the spans of a trace together, so a
-// later span of a trace gets those of the span that it is linked to.
+// later span of a trace gets those of the nearest ancestor that has any.
 func describeDiagnoses(r *request) []Diagnosis {
 	owner := r
 	for ancestor := range r.ancestors() {

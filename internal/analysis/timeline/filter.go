@@ -108,7 +108,8 @@ func (f Filter) kinds() []laneKind {
 	return selectableKinds
 }
 
-// foundInRequest looks for the search in a request's name, its worst finding, its trace id and the trace ids of its members.
+// foundInRequest looks for the search in a request's name, its worst finding, its trace id and the trace ids of
+// its members.
 func (m *matcher) foundInRequest(r *request) bool {
 	if m.foundIn(*r.name.Load()) || m.foundIn(r.worstFinding()) {
 		return true

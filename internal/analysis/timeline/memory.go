@@ -33,11 +33,7 @@ const (
 	nameIndexBytes = 64       // a name's entry in the head's index
 	requestBytes   = 720      // a request, with its entries in a segment and its last measurement
 	openScopeBytes = 320      // a scope that has not ended
-	diagnosisBytes = 320      // a diagnosis without its findings and blockers
-	findingBytes   = 320      // a finding without its causes and traces
-
-	// mergedFindingBytes is the most that the findings of one kind take once they are merged.
-	mergedFindingBytes = 4096
+	diagnosisBytes = 640      // a diagnosis without its findings and blockers
 )
 
 // maxText is the length in bytes to which a name or a value from the traced program is cut.

@@ -111,6 +111,7 @@ type List struct {
 	Ascending bool   `json:"ascending,omitempty"`
 	Page      int    `json:"page,omitempty"` // from zero; a page past the last gives the last
 
+	// OnlyFailed lists the requests that have failed, from the whole window.
 	OnlyFailed bool `json:"onlyFailed,omitempty"`
 
 	// From and To take the place of the view's, unless both are "0" or absent. With All, the list covers the window.
@@ -429,7 +430,8 @@ type RequestList struct {
 	Offset int       `json:"offset"` // the number of requests on earlier pages
 	Sorted int       `json:"sorted"` // the number of requests on all pages
 
-	// Total counts the requests in the list's time that match the search, and Failed those of them that failed.
+	// Total counts the requests in the list's time that match its filters. Failed counts those that have failed in
+	// the whole window.
 	Total  int `json:"total"`
 	Failed int `json:"failed,omitempty"`
 

@@ -40,17 +40,11 @@ type listEntry struct {
 // listRequests returns one page of the requests that overlap an interval and match the view's search. It leaves out
 // the request batches themselves.
 func (s *Snapshot) listRequests(v *View, during interval) (RequestList, error) {
-	entries := s.matchingRequests(v, during)
-	list := RequestList{Total: len(entries)}
-	hasNotFailed := func(e listEntry) bool { return !e.request.hasFailed() }
-	for _, e := range entries {
-		if !hasNotFailed(e) {
-			list.Failed++
-		}
-	}
 	if v.List.OnlyFailed {
-		entries = slices.DeleteFunc(entries, hasNotFailed)
+		during = allTime
 	}
+	entries := s.matchingRequests(v, during)
+	list := RequestList{Total: len(entries), Failed: s.countFailed()}
 
 	var compare func(a, b listEntry) int
 	switch cmp.Or(v.List.Sort, sortByStart) {
@@ -83,6 +77,18 @@ func (s *Snapshot) listRequests(v *View, during interval) (RequestList, error) {
 	return list, nil
 }
 
+// countFailed counts the requests of the whole window that have failed, so that a failure stays in sight when a live
+// view has moved on.
+func (s *Snapshot) countFailed() int {
+	failed := map[*request]bool{}
+	for r := range s.requests() {
+		if r.hasFailed() && !r.isBatch() {
+			failed[r] = true
+		}
+	}
+	return len(failed)
+}
+
 func byStart(a, b listEntry) int { return cmp.Compare(a.start, b.start) }
 func byReach(a, b listEntry) int { return cmp.Compare(a.reach, b.reach) }
 
@@ -102,6 +108,9 @@ func (s *Snapshot) matchingRequests(v *View, during interval) []listEntry {
 	for r := range s.requests() {
 		onCPU, reach := s.times(r)
 		if r.isBatch() || !during.overlaps(interval{onCPU.start, onCPU.start + reach}) {
+			continue
+		}
+		if v.List.OnlyFailed && !r.hasFailed() {
 			continue
 		}
 		if matcher.active() && !withMatchingItem[r] && !matcher.foundInRequest(r) {

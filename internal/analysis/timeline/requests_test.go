@@ -117,7 +117,7 @@ func TestTheStretchesOfARequestAddUp(t *testing.T) {
 	}
 	feed.Diagnosed(&stretch)
 	stretch.Last = true
-	stretch.Findings = append(stretch.Findings, bridge.Finding{Kind: semconv.FindingOutOfMemory, Lost: 200})
+	stretch.Findings = append(stretch.Findings, bridge.Finding{Kind: semconv.FindingOutOfMemory})
 	feed.Diagnosed(&stretch)
 
 	victim := w.request("victim")

@@ -59,7 +59,8 @@ func (f *feed) storeRoleSums() {
 		if sum.counters < 2 {
 			continue
 		}
-		l := w.lane(f.group, laneKey{kind: trackLane, device: key.device, number: uint64(key.role), label: roleTotalLabel})
+		total := laneKey{kind: trackLane, device: key.device, number: uint64(key.role), label: roleTotalLabel}
+		l := w.lane(f.group, total)
 		if !l.isRoleTotal {
 			l.track = track{unit: "1", main: true, role: key.role, isRoleTotal: true}
 		}

@@ -186,10 +186,10 @@ func processesFirst(a, b *groupView) int {
 	}
 }
 
-// requests yields the requests of each segment, the newest segment first. A request may be in several segments.
+// requests yields the requests of each segment, the oldest segment first. A request may be in several segments.
 func (s *Snapshot) requests() iter.Seq[*request] {
 	return func(yield func(*request) bool) {
-		for _, segment := range slices.Backward(s.segments) {
+		for _, segment := range s.segments {
 			for _, r := range segment.requests[1:] {
 				if !yield(r) {
 					return

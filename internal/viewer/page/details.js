@@ -151,13 +151,8 @@ function requestSection(request) {
  * @param {Request} request
  */
 function diagnosisInBrief(request) {
-  const worst = worstFinding(request);
+  const worst = request.diagnoses?.flatMap(({ findings = [] }) => findings)[0];
   return [worst && findingCard(worst, false), button("link explain", chooseRequestOfItem, "Where its time went ›")];
-}
-
-/** @param {Request | undefined} request */
-function worstFinding(request) {
-  return request?.diagnoses?.flatMap(({ findings = [] }) => findings)[0];
 }
 
 /** Returns the columns of the panel, from left to right. */
@@ -184,12 +179,11 @@ function heading() {
   const { item, request, requestChosen } = state;
   const selected = requestChosen ? request : item;
   if (!selected) return [];
-  const worst = worstFinding(request);
   return [
     swatch(request?.id),
     clipped("", selected.name),
     el("span", "chip", requestChosen ? "request" : item?.kind),
-    worst?.failure && findingChip(worst.kind, true),
+    request?.failed && findingChip(request.finding ?? "", true),
   ];
 }
 

@@ -50,7 +50,7 @@ function colourOf(part) {
 /** @type {(part: Part, total: number) => HTMLElement} */
 function partRow(part, total) {
   const row = el("div", "entry",
-    el("span", "name", el("i", `swatch ${colourOf(part)}`), el("span", "clipped", part.label)),
+    el("span", "name", el("i", `swatch ${colourOf(part)}`), part.label),
     el("span", "number", duration(part.time)),
     el("span", "number muted", percent(part.time / total)));
   row.dataset.part = part.key;
@@ -107,13 +107,14 @@ function whyNoDiagnosis(request) {
 export function diagnosisColumns(request) {
   const { diagnoses } = request;
   if (!diagnoses) return [section("findings", "Findings", undefined, remark(whyNoDiagnosis(request)))];
+  const accounted = diagnoses.filter(({ total }) => total > 0); // A failure alone has no length.
   const waiting = diagnoses.filter(({ behind }) => behind);
   const blockers = byProcess(waiting, ({ behind = [] }) => behind.map(blockerRow));
   return [
     section("findings", "Findings", undefined,
       wholeTraceRemark(request, diagnoses[0]), ...byProcess(diagnoses, findingCards)),
-    el("div", "",
-      section("account", "Where its time went", undefined, ...byProcess(diagnoses, account)),
+    accounted.length > 0 && el("div", "wide",
+      section("account", "Where its time went", undefined, ...byProcess(accounted, account)),
       waiting.length > 0 && section("behind", "Waited behind", undefined, ...blockers)),
   ];
 }

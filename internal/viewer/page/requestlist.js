@@ -7,6 +7,7 @@ import { onListsDue, updateList } from "./lists.js";
 import { selectRequest } from "./selection.js";
 import { emit, on, state } from "./state.js";
 import { swatch } from "./theme.js";
+import { view } from "./viewport.js";
 
 /** @import {List, Request, RequestList} from "./protocol.js" */
 
@@ -48,9 +49,10 @@ function requestRows(requests) {
 
 function whyNoRequests() {
   const where = state.list.all ? "" : " in view";
-  if (state.list.onlyFailed) return `No request${where} has failed.`;
+  if (state.list.onlyFailed) return state.search ? "No failed request matches the search." : "No request has failed.";
   if (state.search) return `No request${where} matches the search.`;
-  return `No requests${where}. GPU work that is launched under a span or a range is listed here.`;
+  if (!state.list.all && view.mode !== "all") return "No requests in view. “All” lists those of other times too.";
+  return "No requests. GPU work that is launched under a span or a range is listed here.";
 }
 
 /** @param {RequestList} listed */
@@ -59,7 +61,7 @@ function describePage({ rows = [], offset, sorted, total, onlyLongest }) {
   const range = rows.length < sorted ? `${count(offset + 1)}–${count(offset + rows.length)} of ` : "";
   if (onlyLongest) return `${range}the ${count(sorted)} longest of ${count(total)}`;
   const where = state.listedTime ? " in the earlier view" : " in view";
-  return `${range}${count(sorted)}${state.list.all ? " in all" : where}`;
+  return `${range}${count(sorted)}${state.list.all || state.list.onlyFailed ? " in all" : where}`;
 }
 
 /** @param {RequestList | undefined} listed */
@@ -93,8 +95,8 @@ function updateControls() {
     sortButton.ariaPressed = String(isSorted);
     sortButton.classList.toggle("ascending", isSorted && Boolean(ascending));
   }
-  byId("list-in-view").ariaPressed = String(!all);
-  byId("list-all").ariaPressed = String(Boolean(all));
+  byId("list-in-view").ariaPressed = String(!all && !onlyFailed);
+  byId("list-all").ariaPressed = String(Boolean(all) && !onlyFailed);
   byId("only-failed").ariaPressed = String(Boolean(onlyFailed));
 }
 
@@ -124,14 +126,14 @@ function turnPage(direction) {
 
 function listInView() {
   state.listedTime = undefined;
-  changeList({ all: false });
+  changeList({ all: false, onlyFailed: false });
 }
 
 export function startRequestList() {
   for (const sortButton of sortButtons) sortButton.addEventListener("click", () => sortBy(sortButton.dataset.sort));
   const actions = {
     "list-in-view": listInView,
-    "list-all": () => changeList({ all: true }),
+    "list-all": () => changeList({ all: true, onlyFailed: false }),
     "only-failed": () => changeList({ onlyFailed: !state.list.onlyFailed }),
     "earlier-page": () => turnPage(-1),
     "later-page": () => turnPage(1),
