@@ -94,7 +94,8 @@ func (g *tangle) drawWork(scope uint64, launched int64, isWild bool) {
 		scope = oneOf(g.random, scope, scope, scope, 0)
 	}
 	if isWild && g.random.IntN(3) == 0 {
-		tally := activity.Tally{Kind: record.Kind, Name: record.Name, HostMemory: record.HostMemory, Bytes: record.Bytes}
+		tally := activity.Tally{Kind: record.Kind, Name: record.Name, Bytes: record.Bytes}
+		tally.HostMemory = record.HostMemory
 		tally.Count = oneOf[uint32](g.random, 1, 100)
 		g.launches += int64(tally.Count)
 		isUntimed := g.random.IntN(10) == 0
@@ -238,3 +239,40 @@ func TestALongRequestIsAccountedForWindowByWindow(t *testing.T) {
 	}
 	assert.Equal(t, 5*second, onSpans)
 }
+
+func TestMoreRequestsAndWorkThanTheBoundsAreAllAccountedFor(t *testing.T) {
+	const requests, kernelsEach = 20_000, 30
+	if testing.Short() {
+		t.Skip("It fills the account's tables.")
+	}
+	var sum digestObserver
+	b, err := New(nil, Config{Observers: []Observer{&sum}, Detail: DetailSummary})
+	require.NoError(t, err)
+	r := &rig{Bridge: b}
+	var batch activity.Batch
+	var now int64
+	for i := range uint64(requests) {
+		// No request ends, and no time passes between the batches, so only the bounds make the bridge settle any.
+		scope := r.begin(&batch, activity.Scope{Span: sampled(i+1, 1), Operation: "work", Start: now})
+		for range kernelsEach {
+			now += 10 * us
+			r.kernel(&batch, scope, "gemm", now, now, now+us)
+		}
+		if i%100 == 99 {
+			r.send(&batch, 0)
+		}
+	}
+	assert.Positive(t, sum.Requests, "requests that were settled before the end")
+	r.Close()
+	assert.EqualValues(t, requests, sum.Requests)
+	assert.EqualValues(t, requests*kernelsEach, sum.Launches)
+	assert.Equal(t, requests*kernelsEach*us, sum.Account[PartOwn])
+}
+
+// A digestObserver sums all diagnoses.
+type digestObserver struct {
+	NopObserver
+	Digest
+}
+
+func (o *digestObserver) Diagnosed(d *Diagnosis) { o.Add(d) }

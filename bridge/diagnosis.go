@@ -76,9 +76,9 @@ func (b *Bridge) reportDiagnosis(d *Diagnosis, operation *meter.Operation) {
 // tellStory gives a summary or a share its request's worst finding. If the span is to account for some of the
 // request's time, it also gets that account and the links to the requests that went first.
 func tellStory(span *Span, story account.Story) {
-	if story.Worst != nil {
+	if story.Kind != "" {
 		span.Attributes = append(span.Attributes,
-			semconv.Finding.String(story.Worst.Kind),
+			semconv.Finding.String(story.Kind),
 			semconv.FindingMessage.String(story.Message),
 		)
 	}

@@ -316,7 +316,8 @@ func TestOneSpanHasARequestsAccountAndAllHaveItsFinding(t *testing.T) {
 	h.request(1, "work", func() {
 		for span := range uint64(3) {
 			h.work(10 * ms)
-			h.in(activity.Scope{Span: sampled(1, 10+span), Operation: fmt.Sprint("part", span)}, func() { h.launch(1, ms) })
+			part := activity.Scope{Span: sampled(1, 10+span), Operation: fmt.Sprint("part", span)}
+			h.in(part, func() { h.launch(1, ms) })
 		}
 		h.work(5 * ms)
 	})
@@ -388,4 +389,16 @@ func TestACallOfAnotherThreadCanHoldARequestUp(t *testing.T) {
 	first := s.digest("work").Findings()[0]
 	assert.Equal(t, semconv.FindingAllocationStall, first.Kind)
 	assert.InEpsilon(t, 20*ms, first.Lost, 0.01)
+}
+
+func TestARunThatEndsWithItsLastSlowLaunchIsHostBound(t *testing.T) {
+	findings := findingsOfRequest(t, activity.LevelLight, func(h *hostThread) {
+		for range 10 {
+			h.work(2 * ms)
+			h.launch(1, 100*us)
+		}
+		h.wait()
+	})
+	assert.Equal(t, semconv.FindingHostBound, findings[0].Kind)
+	assert.InEpsilon(t, 19*ms, findings[0].Lost, 0.1)
 }

@@ -22,7 +22,10 @@ const (
 	smallLaunch = int64(40 * time.Microsecond)
 
 	// severalLaunches is the number from which it is no chance that a run ends when its host stops launching.
-	severalLaunches = 16
+	severalLaunches = 8
+
+	// manyLaunches is the same for quick launches, whose ends lie closer together.
+	manyLaunches = 16
 
 	// keptUpDivisor says how short the backlog of such a run is: the time for one launch, divided by this.
 	keptUpDivisor = 3
@@ -93,9 +96,9 @@ func (s *sweep) lookIntoRun(p *piece, leftAt int64) {
 		}
 	}
 	switch {
-	case pace <= smallLaunch || keptUp && pace < longGap:
+	case pace <= smallLaunch || keptUp && pace < longGap && launches >= manyLaunches:
 		charge(diagnose.PartLaunching, rest-launches*leastKernel)
-	case keptUp:
+	case keptUp && pace >= longGap:
 		charge(diagnose.PartHost, rest-launches*max(backlog, leastKernel))
 		s.Stalls[diagnose.PartHost].Count += launches
 	}

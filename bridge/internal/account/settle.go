@@ -70,6 +70,9 @@ func (st *Stage) finish(r *request) {
 	st.spare.recycle(r.ledger.pieces)
 	r.ledger = nil
 	r.isFinished = true
+	if r.told != nil {
+		st.stories = append(st.stories, endedStory{r, st.Timeline.Now})
+	}
 }
 
 // settle accounts for a request's time up to a moment. The request batches go first, since it may be their member.

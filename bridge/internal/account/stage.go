@@ -63,9 +63,10 @@ type Stage struct {
 	outside  *request                    // the latest for work outside any scope
 	lastID   uint64
 
-	active  []*request // those with a ledger, oldest first
-	batches []*request // the request batches with work that their members have not been given
-	pieces  int        // in all ledgers
+	active  []*request   // those with a ledger, oldest first
+	batches []*request   // the request batches with work that their members have not been given
+	stories []endedStory // oldest first
+	pieces  int          // in all ledgers
 	spare   sparePieces
 
 	history history
@@ -189,6 +190,7 @@ func (st *Stage) SettleDue() {
 	if len(st.active) > maxActive {
 		st.finishOldest(len(st.active) - maxActive/2)
 	}
+	st.forgetStories()
 	now := st.Timeline.Now
 	if now-st.scannedAt < scanEvery {
 		return

@@ -1,21 +1,37 @@
 package account
 
 import (
+	"time"
+
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/diagnose"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/summary"
 )
 
-// A Story is what the spans of a request are to say about it.
+const (
+	// storyPatience is how long after its window a finished request's story is kept for its last spans.
+	storyPatience = int64(10 * time.Second)
+
+	// maxStories bounds the finished requests whose stories are kept.
+	maxStories = 1 << 15
+)
+
+// A Story is what a span is to say about its request.
 type Story struct {
 	// Sum is the time that no span has accounted for yet. It is nil if there is none.
 	Sum *diagnose.Sum
 
-	// Worst is the worst finding of that time, or else of the time before. It is nil if there is none.
+	// Worst is the worst finding of that time. It is nil if there is none.
 	Worst *diagnose.Finding
 
-	// Message is that of the worst finding.
-	Message string
+	// Kind and Message are those of the worst finding, or else of that of the time before. They may be empty.
+	Kind, Message string
+}
+
+// An endedStory is a finished request that may still get spans.
+type endedStory struct {
+	request *request
+	endedAt int64
 }
 
 // tell keeps a sum for the request's next span, and takes over its memory.
@@ -23,11 +39,27 @@ func (r *request) tell(sum *diagnose.Sum) {
 	if r.told == nil {
 		r.told = &Story{}
 	}
-	if r.told.Sum == nil {
-		r.told.Sum = new(*sum)
-	} else {
+	if r.told.Sum != nil {
 		r.told.Sum.Add(sum)
+	} else if sum.Account.Total() > 0 {
+		r.told.Sum = new(*sum)
 	}
+}
+
+// forgetStories frees the stories that no span will ask for. A request itself lives as long as its scopes do.
+func (st *Stage) forgetStories() {
+	forgotten := 0
+	for i, story := range st.stories {
+		if len(st.stories)-i <= maxStories && st.Timeline.Now-story.endedAt < st.Window+storyPatience {
+			break
+		}
+		forgotten++
+		if story.request.isFinished {
+			story.request.told = nil
+		}
+	}
+	clear(st.stories[:forgotten])
+	st.stories = st.stories[forgotten:]
 }
 
 // StoryOfSummary returns what a summary's span is to say about its request. The request's time goes to one span only.
@@ -63,20 +95,19 @@ func (st *Stage) storyOf(r *request, workEnd int64) Story {
 		st.settle(r, max(st.knownUntil(r), min(workEnd, r.workEnd)))
 		st.report(r, false)
 	}
-	told := r.told
-	if told == nil {
+	if r.told == nil {
 		return Story{}
 	}
-	if told.Sum != nil && told.Sum.Account.Total() > 0 {
-		told.Worst = nil
-		findings := told.Sum.Findings()
+	story := *r.told
+	if story.Sum != nil {
+		story = Story{Sum: story.Sum}
+		findings := story.Sum.Findings()
 		if len(findings) > 0 {
-			told.Worst = &findings[0]
-			told.Message = told.Worst.Message()
+			story.Worst = &findings[0]
+			story.Kind = story.Worst.Kind
+			story.Message = story.Worst.Message()
 		}
-		story := *told
-		told.Sum = nil
-		return story
+		*r.told = Story{Kind: story.Kind, Message: story.Message}
 	}
-	return Story{Worst: told.Worst, Message: told.Message}
+	return story
 }

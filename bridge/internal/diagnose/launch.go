@@ -30,7 +30,8 @@ func describeLaunches(f *Finding) string {
 	e := &f.Evidence
 	launches := countText(e.Count, "launch", "launches")
 	if e.IsEstimate || e.Count == 0 {
-		return fmt.Sprintf("The GPU kept up with the host through %s, and waited for them for %s.", launches, lostText(f))
+		return fmt.Sprintf("The GPU kept up with the host through %s, and waited for them for %s.",
+			launches, lostText(f))
 	}
 	return fmt.Sprintf("The GPU waited for the host between %s, whose work took %s on average, which cost %s.",
 		launches, durationText(e.Time/e.Count), lostText(f))

@@ -208,3 +208,9 @@ func TestDeltasAddUpAndLevelsStayCumulative(t *testing.T) {
 		assert.EqualValues(t, 5, last.DataPoints[0].Value, "%v", preference)
 	}
 }
+
+func TestTimeLostHasAnExemplar(t *testing.T) {
+	setOnly(t)
+	points := exportRounds(t, 1).Points(semconv.MetricFindingLostTime.Name)
+	assert.True(t, slices.ContainsFunc(points, func(p receiver.Point) bool { return len(p.ExemplarTraces) == 1 }))
+}

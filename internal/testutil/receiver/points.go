@@ -72,23 +72,28 @@ func isDelta(metric *metricspb.Metric) bool {
 func points(metric *metricspb.Metric) (out []Point) {
 	for _, p := range slices.Concat(metric.GetSum().GetDataPoints(), metric.GetGauge().GetDataPoints()) {
 		out = append(out, Point{
-			Attributes: attributes(p.Attributes),
-			Value:      p.GetAsDouble() + float64(p.GetAsInt()),
-			Time:       time.Unix(0, int64(p.TimeUnixNano)),
+			Attributes:     attributes(p.Attributes),
+			Value:          p.GetAsDouble() + float64(p.GetAsInt()),
+			Time:           time.Unix(0, int64(p.TimeUnixNano)),
+			ExemplarTraces: tracesOf(p.Exemplars),
 		})
 	}
 	for _, p := range metric.GetHistogram().GetDataPoints() {
-		point := Point{
-			Attributes: attributes(p.Attributes),
-			Value:      p.GetSum(),
-			Time:       time.Unix(0, int64(p.TimeUnixNano)),
-		}
-		for _, e := range p.Exemplars {
-			point.ExemplarTraces = append(point.ExemplarTraces, hex.EncodeToString(e.TraceId))
-		}
-		out = append(out, point)
+		out = append(out, Point{
+			Attributes:     attributes(p.Attributes),
+			Value:          p.GetSum(),
+			Time:           time.Unix(0, int64(p.TimeUnixNano)),
+			ExemplarTraces: tracesOf(p.Exemplars),
+		})
 	}
 	return out
+}
+
+func tracesOf(exemplars []*metricspb.Exemplar) (traces []string) {
+	for _, e := range exemplars {
+		traces = append(traces, hex.EncodeToString(e.TraceId))
+	}
+	return traces
 }
 
 // Total sums [Store.Points].
