@@ -57,7 +57,7 @@ CASES = [
     Case("trainer", "item", "sync_stall"),
     Case("trainer", "pageable", "pageable_copy"),
     Case("trainer", "empty_cache", "allocation_stall", 24),
-    Case("trainer", "recompile", "compilation", 12),
+    Case("trainer", "recompile", "compilation", 14),
     Case("trainer", "neighbour", "noisy_neighbour", 40),
     Case("trainer", "leak", "memory_growth", 120, saves_time=False),
     Case("trainer", "huge_input", "out_of_memory", 12, saves_time=False),

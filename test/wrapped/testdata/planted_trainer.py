@@ -52,6 +52,10 @@ class Trainer:
         self.blocks = model.make_blocks(fault, BLOCKS)
         self.optimizer = torch.optim.SGD(self.blocks.parameters(), lr=1e-6, momentum=0.9)
         self.history: list[torch.Tensor] = []
+        if fault == "recompile":
+            # The first compilation belongs to the warm-up. Most of its second goes to importing the compiler.
+            self.compiled_loss = torch.compile(loss_of, backend="eager", dynamic=False)
+            self.compiled_loss(torch.ones(2, 2, requires_grad=True, **model.OPTIONS), 1)
 
     def step(self, frames: torch.Tensor, fault: str, number: int) -> None:
         if fault == "empty_cache":
@@ -64,7 +68,7 @@ class Trainer:
         hidden = self.blocks(hidden)
         if fault == "recompile":
             # Every second batch has a new length, for which the loss is compiled again.
-            loss = torch.compile(loss_of, backend="eager", dynamic=False)(hidden, model.ROWS - number // 2)
+            loss = self.compiled_loss(hidden, model.ROWS - number // 2)
         else:
             loss = loss_of(hidden, model.ROWS - 1)
         loss.backward()
