@@ -80,15 +80,18 @@ func train(t *testing.T, view memoryView, length int64, megabytes func(done floa
 			held = wanted
 		}
 		for _, change := range changes {
-			call := activity.Call{Kind: activity.CallAllocate, Name: "cuMemAlloc", Start: at, End: at, Bytes: change.Bytes}
-			if change.Freed {
-				call = activity.Call{Kind: activity.CallFree, Name: "cuMemFree", Start: at, End: at}
+			call := activity.Call{Kind: activity.CallFree, Name: "cuMemFree", Start: at, End: at}
+			if !change.Freed {
+				call.Kind = activity.CallAllocate
+				call.Name = "cuMemAlloc"
+				call.Bytes = change.Bytes
 			}
-			if view == inAllocations {
-				b.Allocations = append(b.Allocations, change)
-			} else if view == inCalls {
+			if view == inCalls {
 				b.Calls = append(b.Calls, call)
 			}
+		}
+		if view == inAllocations {
+			b.Allocations = changes
 		}
 		run(b, 0, m.now, m.now+ms, kernels("k", 20)).Device = 3
 		send(p, b)

@@ -194,7 +194,7 @@ func TestTracedTenantsPayForTheirOwnTurns(t *testing.T) {
 			m.runTenants()
 			ofSmall := p.billed()
 			ofLarge := q.billed()
-			t.Logf("billed %.3f s for %.3f s, and %.3f s for %.3f s", ofSmall, small.seconds(), ofLarge, large.seconds())
+			t.Logf("billed %.3f s of %.3f, and %.3f s of %.3f", ofSmall, small.seconds(), ofLarge, large.seconds())
 			assert.InEpsilon(t, 3, ofLarge/ofSmall, 0.07)
 			assert.InEpsilon(t, small.seconds(), ofSmall, 0.1)
 			assert.Zero(t, m.sum(semconv.MetricCostInflatedTime))

@@ -114,12 +114,12 @@ func TestAlertsFireOnMadeUpFaults(t *testing.T) {
 		"31 " + madeUpGPU: 1,
 		"79 " + madeUpGPU: 1,
 	})
-	// The neighbour is taken to have had 54% of each kernel's time: half of it, and the switches.
+	// The neighbour is taken to have had 54% of each kernel's time, and the millisecond for which it waited.
 	// It is not seen around the loss of records, a minute before the end.
 	steady := end.Add(-90 * time.Second)
 	s.expect(t, "Share of the requests' time that faults cost", steady, nil, 0.05, map[string]float64{
-		"infer: noisy_neighbour": 0.54 * 60 / 62,
-		"embed: noisy_neighbour": 0.54 * 20 / 22,
+		"infer: noisy_neighbour": (0.54*60 + 1) / 62,
+		"embed: noisy_neighbour": (0.54*20 + 1) / 22,
 	})
 	s.expect(t, "Cost that a neighbour has inflated", steady, nil, 0.05, map[string]float64{"made-up": 0.8})
 	s.expect(t, "Failed requests", end, nil, 0, map[string]float64{"infer out_of_memory": 1})

@@ -90,3 +90,14 @@ func TestATrackForgetsOldSamples(t *testing.T) {
 	}
 	assert.LessOrEqual(t, len(g.tracks[0].points), 15_001)
 }
+
+func TestAPresenceSortsItsBurstsAndForgetsOldOnes(t *testing.T) {
+	var p presence
+	const step = 2 * shortestSwitch
+	for at := t0; at < t0+5*presenceBursts*step; at += 2 * step {
+		p.add([]usage{{Interval: interval.New(at+step, at+step+10)}, {Interval: interval.New(at, at+10)}})
+	}
+	assert.LessOrEqual(t, len(p.bursts), 2*presenceBursts)
+	busy, _ := p.shares(interval.New(p.end()-100*step, p.end()))
+	assert.InDelta(t, 10/float64(step), busy, 1e-9)
+}

@@ -99,8 +99,8 @@ type (
 	}
 	processUtilization struct {
 		pid                               uint32
-		timeStamp                         uint64
-		smUtil, memUtil, encUtil, decUtil uint32
+		timeStamp                         uint64 //nolint:unused // the driver writes all
+		smUtil, memUtil, encUtil, decUtil uint32 //nolint:unused // likewise
 	}
 	eventData struct {
 		device                           uintptr
