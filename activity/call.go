@@ -58,7 +58,8 @@ type Call struct {
 
 	Start, End int64
 
-	// Correlation is that of the call's [Launch] and records, for a copy or a launch. It is zero if unknown.
+	// Correlation is that of the call's [Launch] and records, for a copy or a launch. Another call may have an id that
+	// nothing else has. It is zero if unknown.
 	Correlation uint64
 
 	Stack uint32 // a [Stack.ID], or zero

@@ -9,8 +9,11 @@
 //   layer 3: settings descriptor scope                   (variables, file descriptors, what a scope is)
 //   layer 4: rings backend interpreter                   (shared memory, the vendors' interface, Python's presence)
 //   layer 5: attributes names traceparent console        (what the program passes in)
+//   layer 5: python_frames autograd key_set              (Python's frames; PyTorch's nodes; a set of hashes)
 //   layer 6: events identity                             (what the reader is told)
 //   layer 7: capture_state                               (whether capture is wanted, and whether it is on)
+//   layer 7: stacks                                      (where in a Python program a thread is)
+//   layer 8: stack_callbacks                             (the callbacks of CUPTI that take stacks)
 //   layer 8: scopes                                      (the open scopes of all threads)
 //   layer 9: capture_switch                              (switching the back end on and off)
 //   layer 10: thread_scopes                              (the scope that each thread works for)
@@ -40,6 +43,7 @@
 //   layer 26: process                                    (set-up, the library's thread, fork and exit)
 //   layer 27: api hook_calls python nvtx roctx cuda      (entry points)
 //   layer 28: python_gc                                  (the entry point for Python's collector)
+//   layer 28: python_stacks                              (the hook's entry points for stacks)
 //   layer 28: amd rocm_gate                              (entry points of ROCm, with its back end)
 //
 // The program and the vendors' libraries call the entry points. An entry point calls otelgpu_process_enter before it

@@ -29,6 +29,12 @@ enum event_type {
 	EVENT_STEP,
 	EVENT_CALL,
 	EVENT_FAILURE,
+	EVENT_FOLDERS,
+	EVENT_CODE,
+	EVENT_FRAMES,
+	EVENT_LAYER,
+	EVENT_PLACE,
+	EVENT_CLONE,
 };
 
 enum {
@@ -39,6 +45,8 @@ enum {
 	SET_BYTES_PER_EVENT = 8 << 10, // and so do larger attribute sets
 	MAX_TEXT = 1024,               // bytes of a log; a longer one is cut
 	MAX_RESOURCE_KEY = 32,         // bytes of a key with its equals sign and the final NUL
+	MAX_CODE_TEXT = 2048,          // bytes of a function's name or of its file's; a longer one loses its start
+	MAX_LINE_TABLE = 12000,        // bytes; the lines beyond are unknown
 	FLAG_NAMED_BY_SPAN = 4,        // among a scope's flags, after those of hook.h
 };
 
@@ -306,6 +314,88 @@ void otelgpu_event_level(enum level level, int64_t pause) {
 		int64_t pause;
 	} event = {{EVENT_LEVEL, 0, level, otelgpu_now()}, pause};
 	put(&event, sizeof event);
+}
+
+bool otelgpu_events_have_room_for_work(void) { return fits_beside_reserve(2 * MAX_TEXT + RESERVE); }
+
+bool otelgpu_event_folders(const char *folders, size_t size) {
+	static struct {
+		struct header header;
+		char text[MAX_FOLDERS];
+	} event = {.header.type = EVENT_FOLDERS};
+	memcpy(event.text, folders, size);
+	return put_work(&event, sizeof event.header + size);
+}
+
+// Copies the last MAX_CODE_TEXT bytes of a text at most, and returns how many those are.
+static uint16_t copy_end(char *to, struct python_text text) {
+	size_t size = smaller(text.size, MAX_CODE_TEXT);
+	memcpy(to, text.data + text.size - size, size);
+	return (uint16_t)size;
+}
+
+bool otelgpu_event_code(uint64_t key, const struct python_code *code) {
+	static struct {
+		struct header header;
+		uint32_t first_line;
+		uint16_t version;
+		uint8_t function_width;
+		uint8_t file_width;
+		uint16_t function_size;
+		uint16_t file_size;
+		char data[2 * MAX_CODE_TEXT + MAX_LINE_TABLE]; // the function, the file, and the line table
+	} event;
+	event.header = (struct header){.type = EVENT_CODE, .id = key};
+	event.first_line = code->first_line;
+	event.version = (uint16_t)code->version;
+	event.function_width = (uint8_t)code->function.width;
+	event.file_width = (uint8_t)code->file.width;
+	event.function_size = copy_end(event.data, code->function);
+	event.file_size = copy_end(event.data + event.function_size, code->file);
+	char *table = event.data + event.function_size + event.file_size;
+	char *end = mempcpy(table, code->line_table.data, smaller(code->line_table.size, MAX_LINE_TABLE));
+	return put_work(&event, (size_t)(end - (char *)&event));
+}
+
+bool otelgpu_event_frames(const struct python_stack *stack) {
+	static struct {
+		struct header header;
+		struct __attribute__((packed)) {
+			uint64_t code;
+			uint32_t offset;
+		} frames[MAX_FRAMES];
+	} event;
+	event.header = (struct header){.type = EVENT_FRAMES, .id = stack->key};
+	for (size_t i = 0; i < stack->frame_count; i++) {
+		event.frames[i].code = otelgpu_frames_code_key(&stack->frames[i]);
+		event.frames[i].offset = stack->frames[i].offset;
+	}
+	return put_work(&event, sizeof event.header + stack->frame_count * sizeof *event.frames);
+}
+
+bool otelgpu_event_layer(uint64_t key, const char *name) {
+	return otelgpu_events_have_room_for_work() && put_text(EVENT_LAYER, 0, key, name);
+}
+
+// This runs for each launch, so it does not read the clock.
+void otelgpu_event_place(enum stack_target target, uint64_t id, const struct place *place) {
+	struct {
+		struct header header;
+		uint64_t frames;
+		uint64_t earlier_frames;
+		uint64_t layer;
+		uint32_t flags;
+		uint32_t target;
+	} event = {{.type = EVENT_PLACE, .id = id}, place->frames, place->earlier_frames, place->layer, place->flags, target};
+	put_work(&event, sizeof event);
+}
+
+void otelgpu_event_clone(uint64_t node, uint64_t original) {
+	struct {
+		struct header header;
+		uint64_t original;
+	} event = {{.type = EVENT_CLONE, .id = node}, original};
+	put_work(&event, sizeof event);
 }
 
 void otelgpu_event_resource(const char *key, const char *value) {

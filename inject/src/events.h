@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "policy.h"
+#include "python_frames.h"
 #include "scope.h"
 
 #pragma GCC visibility push(hidden)
@@ -104,6 +105,30 @@ struct device_description {
 	char model[128];
 };
 
+enum { MAX_FOLDERS = 8 << 10 }; // bytes of the folders that files are named from
+
+// The flags of a place.
+enum {
+	PLACE_BACKWARD = 1, // the thread runs a backward pass
+	PLACE_BETWEEN = 2,  // it is only known to lie after earlier_frames and before frames
+};
+
+// Where in a Python program something happened, as keys of what other events describe. Zero stands for nothing.
+struct place {
+	uint64_t frames;
+	uint64_t earlier_frames;
+	uint64_t layer;
+	uint32_t flags;
+};
+
+// What has a place. Each comment says by what id.
+enum stack_target {
+	TARGET_LAUNCH = 1, // its correlation id
+	TARGET_WAIT,       // the correlation id of a call that can hold its thread
+	TARGET_NODE,       // the id of a graph's node
+	TARGET_HOST_CALL,  // the start of a call that the library reports, with its thread in the high bits
+};
+
 // Announces a scope, with its members and attributes. It writes all of that or nothing.
 bool otelgpu_event_begin(const struct scope *);
 void otelgpu_event_end(const struct scope *);
@@ -142,6 +167,19 @@ void otelgpu_event_launch(uint32_t tid, uint64_t scope, uint64_t correlation, bo
 
 // Says that light mode has reached a level, for which it held the program for some nanoseconds.
 void otelgpu_event_level(enum level, int64_t pause);
+
+// These are for stacks. Folders go before code, code before the frames that run it, and those before their places.
+bool otelgpu_event_folders(const char *folders, size_t size);
+bool otelgpu_event_code(uint64_t key, const struct python_code *);
+bool otelgpu_event_frames(const struct python_stack *);
+bool otelgpu_event_layer(uint64_t key, const char *name);
+void otelgpu_event_place(enum stack_target, uint64_t id, const struct place *);
+
+// Says that a graph's node is a copy of another.
+void otelgpu_event_clone(uint64_t node, uint64_t original);
+
+// Reports whether a small event about work would be written.
+bool otelgpu_events_have_room_for_work(void);
 
 // Sets one of the service.* attributes of the process's resource, and ignores any other key.
 void otelgpu_event_resource(const char *key, const char *value);

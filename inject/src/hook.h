@@ -194,6 +194,68 @@ void otelgpu_hook_flush(void);
 // Call it after SIGTERM has been given its default action, so that the library still flushes before that.
 void otelgpu_hook_watch_termination(void);
 
+// Where one version of CPython keeps what a stack needs, as offsets in bytes. An offset of -1 stands for a field that
+// the version lacks. python/otelgpu/_layouts.py explains the fields.
+struct otelgpu_hook_layout {
+	int32_t version;
+	int32_t thread_frame;
+	int32_t c_frame_frame;
+	int32_t frame_previous;
+	int32_t frame_code;
+	int32_t frame_instruction;
+	int32_t frame_owner;
+	int32_t frame_locals;
+	int32_t code_name;
+	int32_t code_file;
+	int32_t code_first_line;
+	int32_t code_line_table;
+	int32_t code_instructions;
+	int32_t ascii_data;
+	int32_t text_data;
+};
+
+// What a layout finds in a frame: two addresses, and the offset of the instruction.
+struct otelgpu_hook_frame {
+	uint64_t code;
+	uint64_t first_local;
+	uint64_t offset;
+};
+
+// Reads up to count of the calling thread's frames, innermost first, and returns how many it could. A wrong layout
+// does no harm.
+size_t otelgpu_hook_try_layout(const struct otelgpu_hook_layout *, struct otelgpu_hook_frame *frames, size_t count);
+
+// Gives launches their stacks by a layout that has been tried, and reports whether it can. The caller holds the GIL.
+int otelgpu_hook_start_stacks(const struct otelgpu_hook_layout *);
+
+// Ends that for good. Call it before the interpreter frees the frames of other threads.
+void otelgpu_hook_stop_stacks(void);
+
+// Sets the folders that the program's files are named from, as paths that each end in NUL.
+void otelgpu_hook_set_folders(const char *folders, size_t size);
+
+// Gives stacks their layers, and reports whether it can. The arguments are Python objects. module_call is the code
+// whose first argument is a module that is being called, and builtin is a built-in function that each such call
+// reaches. There namer gets the modules of each new layer, outermost first, and returns the layer's name as bytes.
+int otelgpu_hook_watch_modules(void *module_call, void *builtin, void *namer);
+
+// Says that a module is being freed. This fits the callback of a weak reference.
+void otelgpu_hook_forget_module(const void *module, void *reference);
+
+// Functions of PyTorch's C++ library.
+struct otelgpu_hook_autograd {
+	uint64_t (*thread_number)(void); // at::RecordFunction::currentThreadId
+	uint64_t (*next_sequence)(void); // at::sequence_number::peek
+	void *running_node;              // torch::autograd::get_current_node
+};
+
+// Keeps the stacks of forward passes for their backward passes.
+void otelgpu_hook_start_autograd(const struct otelgpu_hook_autograd *);
+
+// Reports whether the nodes of a backward pass can be read, which they are from then on. Call it inside a node that
+// the calling thread has made, with the node's sequence number.
+int otelgpu_hook_check_autograd(uint64_t sequence);
+
 // Writes a line to the library's log.
 void otelgpu_hook_warn(const char *text);
 

@@ -16,6 +16,7 @@
 #include "log.h"
 #include "process.h"
 #include "rings.h"
+#include "stacks.h"
 #include "system.h"
 #include "terminate.h"
 #include "thread_scopes.h"
@@ -171,9 +172,7 @@ void otelgpu_hook_call(int kind, const char *name, int64_t start) {
 	if (!otelgpu_capture_is_on()) return;
 	call.tid = otelgpu_thread_id();
 	call.scope = otelgpu_thread_sync();
-	otelgpu_lock();
-	otelgpu_event_call(&call);
-	otelgpu_unlock();
+	otelgpu_stacks_report_call(&call);
 }
 
 void otelgpu_hook_failure(int kind, const char *error, int device, uint64_t bytes, uint64_t free, uint64_t total) {

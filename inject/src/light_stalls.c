@@ -2,7 +2,7 @@
 
 #include "driver.h"
 #include "events.h"
-#include "lock.h"
+#include "stacks.h"
 #include "system.h"
 
 // A call that takes less than this has held its thread no longer than two or three launches do.
@@ -52,7 +52,5 @@ void otelgpu_stall_report(struct calling_thread *thread, const struct launcher *
 		.name = call->name,
 		.error = result ? otelgpu_driver_error_name(result) : NULL,
 	};
-	otelgpu_lock();
-	otelgpu_event_call(&report);
-	otelgpu_unlock();
+	otelgpu_stacks_report_call(&report);
 }

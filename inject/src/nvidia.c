@@ -93,6 +93,7 @@ static bool start(bool reclaiming, char *failure, size_t size) {
 		otelgpu_say("another tool holds CUPTI's subscriber slot, so cuProfilerStart will not start a region; "
 		            "otelgpu_region_start still does");
 	}
+	otelgpu_callbacks_start_stacks(!whole_graphs);
 	int error = begin_recording(reclaiming);
 	if (error) {
 		snprintf(failure, size, "CUPTI gave error %d", error);

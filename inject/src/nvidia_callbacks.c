@@ -12,6 +12,8 @@
 #include "cupti_loader.h"
 #include "log.h"
 #include "settings.h"
+#include "stack_callbacks.h"
+#include "stacks.h"
 
 typedef void callback_fn(void *user, int domain, uint32_t id, const void *data);
 
@@ -28,7 +30,9 @@ static bool name_contains(int domain, uint32_t id, const char *part) {
 // CUPTI calls this on entry and on exit, both for the runtime's call and for the driver's call within it.
 static void on_call(void *user, int domain, uint32_t id, const void *data) {
 	(void)user;
-	if (otelgpu_counters_callback(domain, id, data)) return;
+	bool is_for_stacks = otelgpu_stack_callbacks_handle(domain, id, data);
+	bool is_for_counters = otelgpu_counters_callback(domain, id, data);
+	if (is_for_stacks || is_for_counters) return;
 	if (domain != ABI_CB_DOMAIN_DRIVER_API && domain != ABI_CB_DOMAIN_RUNTIME_API) return;
 	otelgpu_switch_set_profiling(name_contains(domain, id, "ProfilerStart"));
 }
@@ -42,6 +46,7 @@ void otelgpu_callbacks_unsubscribe(void) {
 		            "and the other profiler may see nothing");
 		return;
 	}
+	otelgpu_stacks_set_on(false);
 	if (subscriber && unsubscribe) unsubscribe(subscriber);
 	subscriber = NULL;
 }
@@ -63,6 +68,17 @@ bool otelgpu_callbacks_subscribe(void) {
 		}
 	}
 	return true;
+}
+
+void otelgpu_callbacks_start_stacks(bool by_node) {
+	static bool warned;
+	if (!otelgpu_stack_callbacks_are_wanted()) return;
+	if (otelgpu_callbacks_subscribe()) {
+		otelgpu_stack_callbacks_start(subscriber, 0, by_node);
+	} else if (!warned) {
+		warned = true;
+		otelgpu_say("another tool, such as torch.profiler, holds CUPTI's subscriber slot, so launches have no stacks");
+	}
 }
 
 void otelgpu_callbacks_start_counters(void) {

@@ -17,6 +17,9 @@ bool otelgpu_callbacks_are_subscribed(void);
 // buffers open and before any kind of activity is enabled.
 void otelgpu_callbacks_start_counters(void);
 
+// Takes the slot and gives launches their stacks, if the process has any. by_node says how graphs are traced.
+void otelgpu_callbacks_start_stacks(bool by_node);
+
 #pragma GCC visibility pop
 
 #endif

@@ -25,6 +25,7 @@
 #include "rings.h"
 #include "scopes.h"
 #include "settings.h"
+#include "stacks.h"
 #include "system.h"
 #include "terminate.h"
 #include "thread_scopes.h"
@@ -72,6 +73,7 @@ static void notice_fork(void) {
 	otelgpu_threads_forked();
 	otelgpu_goroutines_forked();
 	otelgpu_console_forked();
+	otelgpu_stacks_forked();
 }
 
 // Covers the ways in which a Python ends without C's exit handlers. It does nothing in another program.
@@ -112,6 +114,7 @@ static void restate_events(void) {
 	otelgpu_events_restate_resource();
 	otelgpu_scopes_restate();
 	otelgpu_threads_restate();
+	otelgpu_stacks_restate();
 	if (otelgpu_backend()->forget_reader) otelgpu_backend()->forget_reader();
 	otelgpu_unlock();
 }

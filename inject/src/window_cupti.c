@@ -19,6 +19,8 @@
 #include "lock.h"
 #include "nvidia_session.h"
 #include "rings.h"
+#include "stack_callbacks.h"
+#include "stacks.h"
 
 enum { MAX_REFUSAL = 400 }; // bytes
 
@@ -41,6 +43,7 @@ static int (*finalize)(void);
 
 static char refusal[MAX_REFUSAL];
 static void *subscriber;
+static bool takes_stacks;
 
 // These change only behind the closed gate.
 static uint32_t window_number;
@@ -60,6 +63,7 @@ const char *otelgpu_window_cupti_prepare(void) {
 	unsubscribe = dlsym(otelgpu_cupti.handle, "cuptiUnsubscribe");
 	finalize = dlsym(otelgpu_cupti.handle, "cuptiFinalize");
 	if (!subscribe || !enable_callback || !unsubscribe || !finalize) return "this CUPTI lacks the callback functions";
+	takes_stacks = otelgpu_stack_callbacks_are_wanted();
 	// CUPTI's own threads may call the driver while it is being attached or detached.
 	bool is_ready = otelgpu_front->prepare_gate((const void *)finalize);
 	return is_ready ? NULL : "the system call membarrier is not allowed; allow it in the process's seccomp profile";
@@ -67,6 +71,7 @@ const char *otelgpu_window_cupti_prepare(void) {
 
 static void on_launch(void *user UNUSED, int domain, uint32_t id, const void *data) {
 	const struct abi_call *call = data;
+	otelgpu_stack_callbacks_handle(domain, id, data);
 	if (domain != ABI_CB_DOMAIN_DRIVER_API || id >= ABI_MAX_API_ID || call->site != ABI_API_ENTER) return;
 	struct launcher launcher = otelgpu_calls_launcher();
 	// The program has reached a function that has no stub. CUPTI's own threads have no number.
@@ -91,6 +96,7 @@ static void watch_launches(void) {
 // Returns CUPTI's error code, or zero.
 static int begin_recording(void) {
 	watch_launches();
+	if (takes_stacks) otelgpu_stack_callbacks_start(subscriber, window_number, true);
 	int error = otelgpu_session_open_buffers();
 	if (error) return error;
 	if (!otelgpu_buffers_begin_window(window_number)) return ABI_ERROR_OUT_OF_MEMORY;
@@ -126,6 +132,7 @@ void otelgpu_window_cupti_detach(void) {
 	otelgpu_cupti.disable(ABI_ACTIVITY_KIND_DEVICE);
 	otelgpu_cupti.flush(ABI_ACTIVITY_FLAG_FLUSH_FORCED);
 	otelgpu_session_count_dropped();
+	otelgpu_stacks_set_on(false);
 	unsubscribe(subscriber);
 	finalize();
 	otelgpu_buffers_close();

@@ -15,6 +15,7 @@ type Settings struct {
 	// What a traced program loads.
 	Python           bool
 	NVTX             bool
+	Stacks           Choice
 	Dir              string
 	LogFile          string
 	MetricAttributes []string

@@ -45,6 +45,14 @@ func (s *Settings) programRows() []Setting {
 			InC:     true,
 		},
 		{
+			Name:        "stacks",
+			field:       &s.Stacks,
+			Help:        "give each launch of a Python program its call stack and its layer of the model",
+			DefaultNote: "only in profile windows",
+			Users:       Run | Env,
+			Program:     Passed,
+		},
+		{
 			Name:        "dir",
 			field:       &s.Dir,
 			Help:        "unpack the library and the hook under `FOLDER`",

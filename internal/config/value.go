@@ -66,6 +66,24 @@ func GraphNodes(on bool) Graphs {
 	return GraphsWhole
 }
 
+// A Choice is the value of a switch for which false differs from not given.
+type Choice uint8
+
+// The values of a [Choice].
+const (
+	NotChosen Choice = iota
+	ChosenOff
+	ChosenOn
+)
+
+// String returns true, false, or an empty text if nothing was chosen.
+func (c Choice) String() string {
+	if c == NotChosen {
+		return ""
+	}
+	return strconv.FormatBool(c == ChosenOn)
+}
+
 // Set parses text into the setting's field. For a list it adds to what is there. After an error the field's value
 // has no meaning.
 func (s Setting) Set(text string) (err error) {
@@ -95,6 +113,13 @@ func (s Setting) Set(text string) (err error) {
 	case *Graphs:
 		on, err := strconv.ParseBool(text)
 		*field = GraphNodes(on)
+		return wanted(err, "true or false")
+	case *Choice:
+		on, err := strconv.ParseBool(text)
+		*field = ChosenOff
+		if on {
+			*field = ChosenOn
+		}
 		return wanted(err, "true or false")
 	case *bridge.Detail:
 		err = field.UnmarshalText([]byte(strings.ToLower(text)))
@@ -158,7 +183,7 @@ func (s Setting) String() string {
 // Type names the setting's type, in the words of package pflag.
 func (s Setting) Type() string {
 	switch s.field.(type) {
-	case *bool, *Graphs:
+	case *bool, *Graphs, *Choice:
 		return "bool"
 	case *int, *int64:
 		return "int"

@@ -28,6 +28,9 @@ _device_threads = allocate_lock()
 # The threads that are inside a call of backward.
 _callers: set[int] = set()
 
+# Each of these is called once, when the program's next backward pass begins.
+before_first_pass: list[Callable[[], None]] = []
+
 # A trainer's passes are alike. So if this many have all kept to one device thread, the next are expected to.
 _PASSES_TO_LEARN = 8
 # One in so many of its passes is still searched for nodes on other devices.
@@ -47,6 +50,8 @@ def patch(autograd: Any) -> None:
 
     @functools.wraps(original)
     def run_backward(t_outputs: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
+        if before_first_pass:
+            _prepare_for_passes()
         if current_pass() != _NO_PASS or not torch.cuda.is_initialized():
             return original(t_outputs, *args, **kwargs)
         with ExitStack() as cleanup:
@@ -59,6 +64,7 @@ def patch(autograd: Any) -> None:
 
     functions: list[Any] = [
         run_backward,
+        _prepare_for_passes,
         _claim_device_threads,
         _hook_nodes,
         _make_prehook,
@@ -79,6 +85,14 @@ def expect_alike_passes() -> None:
     """Says that the program trains."""
     global _alike_passes
     _alike_passes = itertools.count(1)
+
+
+def _prepare_for_passes() -> None:
+    """Calls what waits for a pass. Another thread may begin its pass meanwhile."""
+    waiting = before_first_pass.copy()
+    before_first_pass.clear()
+    for function in waiting:
+        function()
 
 
 def _claim_device_threads(outputs: Sequence[Any], cleanup: ExitStack) -> bool:

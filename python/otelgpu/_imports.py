@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# For each module that is yet to be patched, the names of our module and function that patch it.
-_waiting: dict[str, tuple[str, str]] = {}
+# For each module that is yet to be patched, the names of our modules and functions that patch it.
+_waiting: dict[str, list[tuple[str, str]]] = {}
 
 
 def patch_on_import(target: str, module: str, function: str) -> None:
@@ -23,7 +23,7 @@ def patch_on_import(target: str, module: str, function: str) -> None:
 
     The function is given by name, so that its module too is loaded only if needed.
     """
-    _waiting[target] = module, function
+    _waiting.setdefault(target, []).append((module, function))
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
     if sys.modules.get(target) is not None:
@@ -31,11 +31,14 @@ def patch_on_import(target: str, module: str, function: str) -> None:
 
 
 def _patch(target: str, imported: ModuleType | None) -> None:
-    """Applies the patch that waits for target, if there is one. A failure becomes a warning."""
-    patch = _waiting.pop(target, None)
-    if patch is None or _library.load() is None:
-        return
-    module, function = patch
+    """Applies the patches that wait for target."""
+    for module, function in _waiting.pop(target, ()):
+        if _library.load() is not None:
+            _apply(target, imported, module, function)
+
+
+def _apply(target: str, imported: ModuleType | None, module: str, function: str) -> None:
+    """Applies one patch. A failure becomes a warning."""
     try:
         if imported is None:
             # This waits if another thread is in the middle of the import.

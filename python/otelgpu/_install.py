@@ -51,3 +51,17 @@ def install() -> None:
         patch_on_import(target, "_garbage", "watch")
     for target, adapter, function in _ENGINE_PATCHES:
         patch_on_import(target, "engines." + adapter, function)
+    _install_stacks()
+
+
+def _install_stacks() -> None:
+    """Prepares for stacks if they are asked for, and by default in light mode, whose profile windows have them."""
+    choice = os.environ.get("OTELGPU_STACKS", "").lower()
+    if choice in ("true", "t", "1"):
+        # Any program may start CUDA, and the library has to know by then. The module os is always there.
+        patch_on_import("os", "_stacks", "start")
+    elif choice in ("false", "f", "0") or os.environ.get("OTELGPU_MODE", "").lower() != "light":
+        return
+    for target in _SIGNS_OF_GPU_WORK:
+        patch_on_import(target, "_stacks", "start")
+    patch_on_import("torch", "_layers", "patch")

@@ -64,6 +64,16 @@ class Library:
         self.failure: Callable[[int, bytes, int, int, int, int], None] = declare(
             with_gil, "failure", None, *failure_arguments
         )
+        pointer = ctypes.c_void_p
+        python = ctypes.py_object
+        self.try_layout: Callable[[Any, Any, int], int] = declare(with_gil, "try_layout", size, pointer, pointer, size)
+        self.start_stacks: Callable[[Any], int] = declare(with_gil, "start_stacks", ctypes.c_int, pointer)
+        self.stop_stacks: Callable[[], None] = declare(with_gil, "stop_stacks", None)
+        self.set_folders: Callable[[bytes, int], None] = declare(with_gil, "set_folders", None, data, size)
+        self.watch_modules: Callable[..., int] = declare(with_gil, "watch_modules", ctypes.c_int, *[python] * 3)
+        self.forget_module: Callable[[int, object], None] = declare(with_gil, "forget_module", None, pointer, python)
+        self.start_autograd: Callable[[Any], None] = declare(with_gil, "start_autograd", None, pointer)
+        self.check_autograd: Callable[[int], int] = declare(with_gil, "check_autograd", ctypes.c_int, ctypes.c_uint64)
         self.resource: Callable[[bytes, bytes], None] = declare(with_gil, "resource", None, data, data)
         self.runs_beside_profilers: Callable[[], int] = declare(with_gil, "runs_beside_profilers", ctypes.c_int)
         # These three are slow, and keep the GIL to hold other threads out of CUDA.

@@ -55,7 +55,8 @@ func failureOfCall(call *activity.Call) activity.Failure {
 		Call:   call.Name,
 	}
 	// The launch of a call that has failed must not count as work that was in flight before the error.
-	if call.Correlation != 0 {
+	mayLaunch := call.Kind == activity.CallLaunch || call.Kind == activity.CallCopy
+	if mayLaunch && call.Correlation != 0 {
 		f.Time = call.Start
 	}
 	if call.Kind == activity.CallAllocate {

@@ -37,7 +37,8 @@ type events struct {
 	assumed map[uint32]assumption // by thread
 	texts   map[string]string
 
-	light lightEvents
+	light  lightEvents
+	stacks *stackEvents // nil until the process sends one
 }
 
 // An assumption says which scope a thread's launches with no scope id are for. The thread had entered that scope
@@ -144,6 +145,11 @@ func (e *events) add(b *activity.Batch, event []byte) {
 		e.addFailure(b, activity.Failure{Scope: id, Thread: thread, Time: time}, body)
 	case eventCall:
 		e.addCall(b, activity.Call{Scope: id, Thread: thread, Start: time}, body)
+	case eventFolders, eventCode, eventFrames, eventLayer, eventPlace, eventClone:
+		if e.stacks == nil {
+			e.stacks = newStackEvents()
+		}
+		e.stacks.add(order.Uint32(event[headType:]), id, body)
 	}
 }
 

@@ -40,6 +40,16 @@ const eventCall = 17
 // eventFailure has a scope's id or zero, and an error that may have failed a request.
 const eventFailure = 18
 
+// The types of event for stacks. Package pystack says what they mean.
+const (
+	eventFolders = 19 // no id, and paths that each end in NUL
+	eventCode    = 20 // a key, and a code object
+	eventFrames  = 21 // a key, and frames, innermost first
+	eventLayer   = 22 // a key, and a layer's name
+	eventPlace   = 23 // the id of a target, and its place
+	eventClone   = 24 // the id of a graph's node, and as a uint64 that of the node that it is a copy of
+)
+
 // What the library counts in the header of the ring of events, in place of writing an event.
 const (
 	countUnannounced = 64 // scopes that ended before the ring had room for their beginning
@@ -184,4 +194,45 @@ const (
 
 	flagFinal     = 1 // the program's allocator has given up
 	flagHasDevice = 2 // the device is known
+)
+
+// The offsets in the body of eventCode.
+const (
+	codeFirstLine     = 0  // uint32
+	codeVersion       = 4  // uint16, the minor version of Python
+	codeFunctionWidth = 6  // one byte, the bytes of each character of the function's name
+	codeFileWidth     = 7  // one byte
+	codeFunctionSize  = 8  // uint16, in bytes
+	codeFileSize      = 10 // uint16
+	codeData          = 12 // the function's name, the file's name, and the line table
+)
+
+// The offsets in each frame of eventFrames.
+const (
+	frameCode   = 0 // uint64, the key of its code
+	frameOffset = 8 // uint32, of its instruction
+	frameSize   = 12
+)
+
+// The offsets in the body of eventPlace.
+const (
+	placeFrames  = 0  // uint64, a key or zero
+	placeEarlier = 8  // uint64, the key of other frames or zero
+	placeLayer   = 16 // uint64, a key or zero
+	placeFlags   = 24 // uint32
+	placeTarget  = 28 // uint32
+	placeSize    = 32
+
+	flagBackward = 1 // the thread runs a backward pass
+	flagBetween  = 2 // the place is only known to lie between the two sets of frames
+)
+
+// The targets of eventPlace. Each comment says what the event's id is.
+const (
+	targetLaunch   = iota + 1 // a correlation id
+	targetWait                // the correlation id of a call that launches nothing
+	targetNode                // the id of a graph's node
+	targetHostCall            // the start of an eventCall, and by exclusive or its thread from hostCallShift up
+
+	hostCallShift = 40
 )

@@ -116,6 +116,9 @@ func (s *Source) Read(b *activity.Batch) (more bool, err error) {
 		correlationErr = s.correlations.check(b)
 	}
 	s.fillInScopes(b)
+	if s.events.stacks != nil {
+		s.events.stacks.fillIn(b, s.events.light.active)
+	}
 	s.clock.wall.Stamp(b, s.clock.now)
 	limitCounts(b.Lost)
 	limitCounts(b.Skipped)

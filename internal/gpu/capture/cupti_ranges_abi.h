@@ -10,6 +10,8 @@ enum {
 	ABI_CB_DOMAIN_RESOURCE = 3,
 	ABI_CBID_RESOURCE_CONTEXT_CREATED = 1,
 	ABI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING = 2,
+	ABI_CBID_RESOURCE_GRAPHNODE_CREATED = 13,
+	ABI_CBID_RESOURCE_GRAPHNODE_CLONED = 20,
 	ABI_API_ENTER = 0,
 
 	ABI_ERROR_OUT_OF_MEMORY = 8,
@@ -37,6 +39,21 @@ struct abi_call {
 	uint32_t context_id;
 	uint64_t *scratch;
 	uint32_t correlation;
+};
+
+// A CUpti_ResourceData.
+struct abi_resource {
+	void *context;
+	void *stream;
+	const void *descriptor;
+};
+
+// The start of a CUpti_GraphData, which describes the resource in the callbacks of graphs.
+struct abi_graph {
+	void *graph;
+	void *original_graph;
+	void *node;
+	void *original_node;
 };
 
 // The dimensions of a launch. They follow the function in the arguments of a launch,

@@ -34,6 +34,7 @@ enum { DRIVER_DOMAIN = 1 };
 enum {
 	CUSTOM2 = 5,       // The only stack of external ids.
 	GREEN_GRID = 4242, // A launch with this grid is in a green context.
+	GRAPH_NODES = 2,   // Each graph has this many kernels.
 };
 
 static const char *const driver_names[] = {NULL, "cuInit", "cuCtxSynchronize", "cuLaunchKernel"};
@@ -50,6 +51,9 @@ static _Atomic bool running;                // The buffer has work that still ru
 static _Atomic uint32_t holds;              // The enablings of the driver's launch that keep its hook.
 static _Atomic uint32_t correlation;
 static _Atomic uint32_t call_length = 5; // The nanoseconds that a call takes.
+
+// The ids of the newest node of any graph, and of the first node of the graph that is launched.
+static _Atomic uintptr_t last_node, first_instance_node;
 
 static void (*request)(uint8_t **, size_t *, size_t *);
 static void (*complete)(void *, uint32_t, uint8_t *, size_t, size_t);
@@ -147,7 +151,30 @@ static void put(const void *record) {
 // Records are written as words of 64 bits. This joins two fields of 32 bits.
 static uint64_t two_fields(uint32_t first, uint32_t second) { return first | (uint64_t)second << 32; }
 
-static void put_kernel(const char *name, uint32_t grid, uint32_t id, uint64_t start, uint32_t graph) {
+// Tells of a graph's node as NVIDIA's sample cuda_graphs_trace expects. A node's handle is its id.
+static void tell_of_node(uint32_t id, uintptr_t node, uintptr_t original) {
+	struct abi_graph graph = {.node = (void *)node, .original_node = (void *)original};
+	void (*subscriber)(void *, uint32_t, uint32_t, void *) = callback;
+	if (subscriber && heard[0]) subscriber(NULL, ABI_CB_DOMAIN_RESOURCE, id, &(struct abi_resource){.descriptor = &graph});
+}
+
+// Makes the graph that later launches run, from the last two launches that were captured.
+int fake_instantiate(void) {
+	first_instance_node = last_node + 1;
+	for (int i = 0; i < GRAPH_NODES; i++) {
+		uintptr_t node = ++last_node;
+		tell_of_node(ABI_CBID_RESOURCE_GRAPHNODE_CREATED, node, 0);
+		tell_of_node(ABI_CBID_RESOURCE_GRAPHNODE_CLONED, node, node - GRAPH_NODES);
+	}
+	return 0;
+}
+
+int cuptiGetGraphNodeId(uintptr_t node, uint64_t *id) {
+	*id = node;
+	return 0;
+}
+
+static void put_kernel(const char *name, uint32_t grid, uint32_t id, uint64_t start, uint32_t graph, uint64_t node) {
 	uint32_t kind = kinds[SERIAL] ? SERIAL : KERNEL;
 	if (!kinds[kind]) return;
 	put((uint64_t[27]){
@@ -158,6 +185,7 @@ static void put_kernel(const char *name, uint32_t grid, uint32_t id, uint64_t st
 		[6] = two_fields(0, grid),
 		[11] = two_fields(0, id),
 		[13] = (uintptr_t)name,
+		[18] = node,
 		[19] = two_fields(0, graph),
 	});
 }
@@ -166,7 +194,7 @@ static void put_kernel(const char *name, uint32_t grid, uint32_t id, uint64_t st
 static int kernels_of(int result, bool replayed, bool graph) {
 	if (result || capturing || (replayed && acts("silent"))) return 0;
 	if (replayed && acts("repeated")) return 3;
-	return graph ? 2 : 1;
+	return graph ? GRAPH_NODES : 1;
 }
 
 // CUPTI may record a call of the runtime in place of the driver's call within it. This fake always does.
@@ -185,6 +213,7 @@ static void launch_and_record(uint32_t call_id, const char *name, uint32_t grid,
 	int result = !grid && acts("blind");
 	struct abi_call call = {.arguments = &arguments, .result = &result, .symbol = name, .correlation = id};
 	tell(call_id, 0, &call);
+	if (capturing) tell_of_node(ABI_CBID_RESOURCE_GRAPHNODE_CREATED, ++last_node, 0);
 	bool replayed = profile(grid);
 	int kernels = kernels_of(result, replayed, graph);
 	if (replayed && graph) violations++;
@@ -199,7 +228,10 @@ static void launch_and_record(uint32_t call_id, const char *name, uint32_t grid,
 	}
 	bool restores_memory = kernels == 3;
 	if (restores_memory) put((uint64_t[11]){MEMCPY, [2] = time, time + 5, [5] = two_fields(0, id)});
-	for (int i = 0; i < kernels; i++) put_kernel(name, grid, id, start, graph);
+	bool has_nodes = graph && first_instance_node;
+	for (int i = 0; i < kernels; i++) {
+		put_kernel(name, grid, id, start, graph, has_nodes ? first_instance_node + (uintptr_t)i : 0);
+	}
 	if (call_is_recorded) {
 		uint64_t function = by_runtime ? two_fields(RUNTIME, RUNTIME_LAUNCH_ID) : two_fields(DRIVER, call_id);
 		put((uint64_t[5]){function, time, time + call_length, two_fields(0, thread), two_fields(id, (uint32_t)result)});
@@ -229,11 +261,14 @@ int fake_launch(const char *name, uint32_t grid) { return fake_launch_by(LAUNCH_
 static void record_call(uint32_t kind, uint32_t call_id, uint32_t result) {
 	uint32_t id = ++correlation;
 	uint64_t thread = two_fields(0, (uint32_t)syscall(SYS_gettid));
+	struct abi_call call = {.correlation = id};
+	if (kind == DRIVER) tell(call_id, 0, &call);
 	pthread_mutex_lock(&lock);
 	uint64_t time = now();
 	if (kinds[EXTERNAL] && depth) put((uint64_t[3]){two_fields(EXTERNAL, CUSTOM2), stack[depth - 1], id});
 	put((uint64_t[5]){two_fields(kind, call_id), time, time + call_length, thread, two_fields(id, result)});
 	pthread_mutex_unlock(&lock);
+	if (kind == DRIVER) tell(call_id, 1, &call);
 }
 
 // Calls cuCtxSynchronize, which gives a result.

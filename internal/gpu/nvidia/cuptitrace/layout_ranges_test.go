@@ -67,6 +67,8 @@ const rangeChecks = `
 		SAME(offsetof(type, sharedMemBytes), base + offsetof(abi_shape, shared_memory))
 	CALL(site, callbackSite) CALL(arguments, functionParams) CALL(result, functionReturnValue) CALL(symbol, symbolName)
 	CALL(context, context) CALL(correlation, correlationId)
+	FIELD(resource, descriptor, CUpti_ResourceData, resourceDescriptor)
+	FIELD(graph, node, CUpti_GraphData, node) FIELD(graph, original_node, CUpti_GraphData, originalNode)
 	SHAPE(cuLaunchKernel_params, 8) SHAPE(cuLaunchKernel_ptsz_params, 8) SHAPE(CUlaunchConfig, 0)
 	SHAPE(cuLaunchCooperativeKernel_params, 8) SHAPE(cuLaunchCooperativeKernel_ptsz_params, 8)
 	SAME(offsetof(cuLaunchKernelEx_params, config), 0) SAME(offsetof(cuLaunchKernelEx_ptsz_params, config), 0)

@@ -44,7 +44,7 @@ func (s *stalls) noteKernel(correlation uint32, name string) {
 	s.knownKernels.Put(name, struct{}{})
 }
 
-// add adds a call that matters. wide is its widened correlation id if it is a launch, and else zero.
+// add adds a call that matters. wide is its widened correlation id.
 func (s *stalls) add(batch *activity.Batch, call *Call, function *apiname.Function, scope, wide uint64) {
 	added := activity.Call{
 		Kind:        function.Kind,

@@ -105,11 +105,9 @@ func (t *Translator) AddCall(batch *activity.Batch, call *Call) {
 		t.lastCall = t.kindOf(call.Name)
 	}
 	kind := t.lastCall
-	var wide uint64
 	if kind.launches {
-		wide = t.Widen(call.Correlation)
 		batch.Launches = append(batch.Launches, activity.Launch{
-			Correlation: wide,
+			Correlation: t.Widen(call.Correlation),
 			Scope:       scope,
 			Time:        call.Start,
 			Thread:      call.Thread,
@@ -118,7 +116,7 @@ func (t *Translator) AddCall(batch *activity.Batch, call *Call) {
 	}
 	// By CUPTI's headers, a call whose times could not be had has zeros for them.
 	if kind.function.Matters(call.Start, call.End, call.Result != 0) && call.Start > 0 {
-		t.stalls.add(batch, call, &kind.function, scope, wide)
+		t.stalls.add(batch, call, &kind.function, scope, t.Widen(call.Correlation))
 	}
 }
 

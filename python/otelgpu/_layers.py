@@ -1,0 +1,169 @@
+"""Gives stacks the path of the nn.Module that is running, and ties a backward pass to its forward pass.
+
+No hook is added to any module, and no Python object is replaced, so torch.compile sees no difference. The library
+finds the running modules in the thread's frames. It asks for their name once, from inside a built-in function that
+PyTorch calls at the start of each module.
+"""
+
+from __future__ import annotations
+
+import _thread
+import ctypes
+import functools
+import os
+import sys
+import weakref
+from types import BuiltinFunctionType
+from typing import Any, cast
+
+from . import _backward, _library, _stacks
+from ._compiler import hide_module_from_dynamo
+
+library = cast(_library.Library, _library.load())
+torch: Any = sys.modules["torch"]
+
+# The most modules that are searched for one step of a path.
+_MAX_SEARCH = 4096
+# The most modules that are remembered.
+_MAX_KNOWN = 1 << 16
+# torch.compile keeps the module that it has wrapped under this name.
+_COMPILED = "_orig_mod"
+
+# The fields of struct otelgpu_hook_autograd.
+_AUTOGRAD_SYMBOLS = (
+    "_ZN2at14RecordFunction15currentThreadIdEv",
+    "_ZN2at15sequence_number4peekEv",
+    "_ZN5torch8autograd16get_current_nodeEv",
+)
+# The seconds that the program's first backward pass may wait for the check of autograd.
+_CHECK_LIMIT = 10
+_NO_BACKWARD = "kernels of the backward pass will lack their layer, since this PyTorch's autograd cannot be read"
+
+# For the address of each module that has been called, a weak reference and the path that it last had in a model.
+_known: dict[int, tuple[weakref.ref[Any], list[str]]] = {}
+
+
+def patch(_torch: object) -> None:
+    """Begins to watch the calls of modules and the nodes of autograd."""
+    if not _stacks.start():
+        return
+    hide_module_from_dynamo(__name__)
+    if not _watch_modules():
+        _library.warn("stacks will lack their layer, since this PyTorch calls its modules in an unknown way")
+    try:
+        symbols = ctypes.CDLL(torch._C.__file__, os.RTLD_NOLOAD)
+        functions = [ctypes.cast(symbols[name], ctypes.c_void_p) for name in _AUTOGRAD_SYMBOLS]
+    except (OSError, AttributeError) as error:
+        _library.warn(_NO_BACKWARD, error)
+        return
+    library.start_autograd((ctypes.c_void_p * len(functions))(*functions))
+    _backward.before_first_pass.append(_check_autograd)
+
+
+def _watch_modules() -> bool:
+    module = torch.nn.Module
+    call = module.__call__.__code__
+    builtin = torch._C._get_tracing_state
+    has_module_first = call.co_varnames[:1] == ("self",) and "self" not in call.co_cellvars
+    reaches_builtin = "_get_tracing_state" in module._call_impl.__code__.co_names
+    is_known = has_module_first and reaches_builtin and type(builtin) is BuiltinFunctionType
+    return is_known and bool(library.watch_modules(call, builtin, _name))
+
+
+def _name(*modules: Any) -> bytes:
+    """Returns the name of the innermost of some modules that call each other, which come outermost first."""
+    try:
+        paths = _find_paths(modules)
+    except RecursionError:
+        return b""
+    return _library.text(".".join(paths[-1]) or _class_name(modules[-1]))
+
+
+def _find_paths(modules: tuple[Any, ...]) -> list[list[str]]:
+    """Returns the path of each module, and has the library told when one of them is freed."""
+    if len(_known) >= _MAX_KNOWN:
+        for address in _known.copy():
+            library.forget_module(address, None)
+        _known.clear()
+    paths: list[list[str]] = []
+    for depth, module in enumerate(modules):
+        reference, last_path = _known.get(id(module), (None, []))
+        if reference is None or reference() is not module:
+            # The callback is not written in Python, where a signal's handler could run and lose its exception.
+            reference = weakref.ref(module, functools.partial(library.forget_module, id(module)))
+            last_path = []
+        # A part of a model may be called by itself, as activation checkpointing does in the backward pass.
+        path = _path_under(modules[:depth], paths, module) if depth else last_path
+        _known[id(module)] = reference, path
+        paths.append(path)
+    return paths
+
+
+def _path_under(callers: tuple[Any, ...], paths: list[list[str]], module: Any) -> list[str]:
+    """Returns a module's path through the nearest of its callers that holds it. One that none holds goes by class."""
+    for caller, path in zip(reversed(callers), reversed(paths)):
+        steps = _search(caller, module)
+        if steps is not None:
+            return path + [step for step in steps if step != _COMPILED]
+    return [*paths[-1], _class_name(module)]
+
+
+def _search(holder: Any, wanted: Any) -> tuple[str, ...] | None:
+    """Returns the shortest path from a module to one that it holds, or None."""
+    queue: list[tuple[Any, tuple[str, ...]]] = [(holder, ())]
+    for module, steps in queue:
+        if module is wanted:
+            return steps
+        if len(queue) < _MAX_SEARCH:
+            queue.extend((child, (*steps, name)) for name, child in _children(module).items())
+    return None
+
+
+def _children(module: Any) -> dict[str, Any]:
+    """Returns the modules that a module holds, without running any of the program's code."""
+    children = object.__getattribute__(module, "__dict__").get("_modules") if module is not None else None
+    if not isinstance(children, dict):
+        return {}
+    return {name: child for name, child in list(dict.items(children)) if _is_named_module(name, child)}
+
+
+def _is_named_module(name: object, child: object) -> bool:
+    return type(name) is str and issubclass(type(child), torch.nn.Module)
+
+
+def _class_name(module: Any) -> str:
+    return type(_children(module).get(_COMPILED, module)).__name__
+
+
+def _check_autograd() -> None:
+    """Runs a tiny backward pass in which the library checks what it assumes of autograd's nodes.
+
+    The pass has a thread of its own, to which none of the program's modes, profilers and sequence numbers apply.
+    """
+    done = _thread.allocate_lock()
+    done.acquire()
+    try:
+        _thread.start_new_thread(_run_check, (done,))
+    except RuntimeError as error:
+        _library.warn(_NO_BACKWARD, error)
+        return
+    done.acquire(timeout=_CHECK_LIMIT)
+
+
+def _run_check(done: _thread.LockType) -> None:
+    results = []
+    try:
+        value = torch.ones(1, device="cpu", dtype=torch.float32, requires_grad=True)
+        # These make the last node's sequence number differ from its other small numbers.
+        unused = [value.neg() for _ in range(5)]
+        result = value.neg()
+        sequence = result.grad_fn._sequence_nr()
+        result.grad_fn.register_prehook(lambda _: results.append(library.check_autograd(sequence)))
+        # This is the engine itself, without the wrappers that would take the pass for one of the program's.
+        torch._C._ImperativeEngine().run_backward((result,), (unused[0].detach(),), False, False, (), True, True)
+        if results != [True]:
+            _library.warn(_NO_BACKWARD)
+    except Exception as error:
+        _library.warn(_NO_BACKWARD, error)
+    finally:
+        done.release()
