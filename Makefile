@@ -21,9 +21,9 @@ NO_RACE := /(recording|extsort|tracefile.*|counterdefs|apicheck|importbench|prop
 CONCURRENT := ./otelgpu ./otelgpu/otlp ./otelgpu/view ./otelgpu/aql ./internal/agent ./internal/export/... \
 	./internal/gpu/hardware ./internal/pipeline ./internal/viewer/...
 
-.PHONY: build dist demo test test-all test-race test-layout test-sanitize test-python test-torch test-browser test-install \
-	test-gpu e2e api api-check generate lint lint-web cross bench bench-packages bench-gpu bench-import dashboards \
-	sizing backends fetch fetch-cupti fetch-python fetch-torch fetch-lint clean
+.PHONY: build dist demo test test-all test-race test-layout test-sanitize test-python test-torch test-stacks test-browser \
+	test-install test-gpu e2e api api-check generate lint lint-web cross bench bench-packages bench-gpu bench-import dashboards \
+	sizing backends fetch fetch-cupti fetch-python fetch-pythons fetch-torch fetch-lint clean
 
 # The command carries the injected library, so that it needs no compiler where it runs.
 build:
@@ -72,6 +72,11 @@ test-python: build fetch-python
 test-torch: build fetch-torch
 	.cache/torch/bin/python -B -m pytest -q -p no:cacheprovider --numprocesses 2 --dist loadfile \
 		$$(grep -El 'find_spec\("(torch|transformers)"\)' python/tests/test_*.py)
+
+# The tests of stacks on each supported Python, and on PyTorch.
+test-stacks: fetch-pythons fetch-torch
+	OTELGPU_TEST_PYTHONS=$(CURDIR)/.cache/pythons OTELGPU_TEST_TORCH=$(CURDIR)/.cache/torch/bin/python \
+		$(GO) -C test test -count=1 -run 'EachPython|NameTheirLayers' ./wrapped
 
 test-browser:
 	$(GO) -C test test -count=1 -tags browser ./browser
@@ -152,9 +157,9 @@ clean:
 	rm -rf bin dist .cache $(addprefix internal/agent/payload/,libotelgpu*.so signal-witness place-front) tools/web/node_modules
 
 # The larger downloads, for doing ahead of the targets that need them.
-fetch: fetch-cupti fetch-python fetch-torch fetch-lint tools/web/node_modules/.package-lock.json
+fetch: fetch-cupti fetch-python fetch-pythons fetch-torch fetch-lint tools/web/node_modules/.package-lock.json
 
-fetch-cupti fetch-python fetch-torch: fetch-%:
+fetch-cupti fetch-python fetch-pythons fetch-torch: fetch-%:
 	tools/fetch-$* .cache/$*
 
 fetch-lint:

@@ -136,7 +136,8 @@ func TestWhatAProgramGets(t *testing.T) {
 	settings := Defaults(Env)
 	assert.Equal(t, []string{
 		"OTELGPU_PYTHON=true",
-		"OTELGPU_NVTX=true", "OTELGPU_STACKS=",
+		"OTELGPU_NVTX=true",
+		"OTELGPU_STACKS=",
 		"OTELGPU_MODE=always",
 		"OTELGPU_SAMPLED_SHARE=0.1",
 		"OTELGPU_GRAPH_NODES=",

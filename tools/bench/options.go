@@ -16,12 +16,12 @@ import (
 
 // rows are the values of the flag -rows.
 var rows = []string{
-	"tiny", "eager", "graph", "train", "generate", "conv", "jax", "off", "sampled", "counters", "pause",
+	"tiny", "eager", "stacks", "graph", "train", "generate", "conv", "jax", "off", "sampled", "counters", "pause",
 	"soak-run", "soak-sdk", "soak-light",
 }
 
 // groups are the values of the flag -arms.
-var groups = []string{"control", "floor", "profiler", "always", "off", "sampled", "light", "after", "go"}
+var groups = []string{"control", "floor", "profiler", "always", "off", "sampled", "light", "after", "stacks", "go"}
 
 // options are what the command line asks for. The flags' help explains them.
 type options struct {

@@ -7,7 +7,7 @@ import "slices"
 // A workload is a kind of request, and the size of its blocks. Workers get the exported fields.
 type workload struct {
 	Name     string // of its spans
-	Step     string // a function of kernels.c; with Torch, a method of models.py's Model; or a key of untuned.py
+	Step     string // deep, or a function of kernels.c; with Torch, a method of models.py's Model; or a key of untuned.py
 	Torch    bool   // the workload needs PyTorch
 	Sampled  bool   // only one request in a hundred is sampled
 	InFlight int    // requests that are open at once, if more than one
@@ -27,6 +27,15 @@ var (
 		Lead:       1,
 		Requests:   5,
 		title:      "tiny launch",
+		units:      1000,
+		minRecords: 1000,
+	}
+	deep = &workload{
+		Name:       "deep",
+		Step:       "deep",
+		Lead:       1,
+		Requests:   5,
+		title:      "tiny launch under 60 frames",
 		units:      1000,
 		minRecords: 1000,
 	}
@@ -238,6 +247,19 @@ var (
 		hadWindow: true,
 	}
 
+	runStacks = &arm{
+		name:   "run, stacks",
+		group:  "stacks",
+		tracer: byRun,
+		env:    []string{"OTELGPU_STACKS=true"},
+	}
+	profilerStacks = &arm{
+		name:   "torch.profiler, stacks",
+		group:  "stacks",
+		tracer: byProfiler,
+		env:    []string{"BENCH_STACKS=1"},
+	}
+
 	goNone    = &arm{name: "Go, no tracer", tracer: byNothing, inGo: true}
 	goControl = &arm{name: "Go, no tracer (control)", group: "go", tracer: byNothing, inGo: true}
 	goFloor   = &arm{name: "Go, floor", group: "go", tracer: byFloor, inGo: true}
@@ -302,6 +324,12 @@ var comparisons = []comparison{
 	{"eager", eager, lightAfter, light, 0},
 	{"off", eager, runOff, none, 1.01},
 	{"off", eager, runAfter, none, 1.01},
+
+	// stacks.go has the targets of these, which are not ratios of times.
+	{"stacks", deep, runStacks, run, 0},
+	{"stacks", eager, runStacks, run, 0},
+	{"stacks", eager, runStacks, none, 0},
+	{"stacks", eager, profilerStacks, none, 0},
 
 	{"graph", graph, control, none, 0},
 	{"graph", graph, floor, none, 0},

@@ -102,6 +102,7 @@ func (r *results) printTable(to io.Writer, p plan) {
 			c.workload.title, name, spread(l.times), c.base.name, spread(l.baseTimes), e.pairs, e.ratio, e.upper,
 			target, result)
 	}
+	r.printStacks(to)
 	if len(r.Profiles) > 0 {
 		fmt.Fprintln(to)
 	}

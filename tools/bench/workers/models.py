@@ -50,10 +50,13 @@ class Model:
 
 
 class Profiler:
-    """torch.profiler at its cheapest: CUDA activity alone, from now until stop."""
+    """torch.profiler at its cheapest: CUDA activity alone, from now until stop. Stacks need the CPU's too."""
 
-    def __init__(self) -> None:
-        self._profile = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+    def __init__(self, stacks: bool) -> None:
+        activities = [torch.profiler.ProfilerActivity.CUDA]
+        if stacks:
+            activities.append(torch.profiler.ProfilerActivity.CPU)
+        self._profile = torch.profiler.profile(activities=activities, with_stack=stacks)
         self._profile.start()
 
     def stop(self) -> int:

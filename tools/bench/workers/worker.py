@@ -26,6 +26,8 @@ Step = Callable[[], None]
 
 # Of each hundred requests, the one that is sampled. It finds a full queue before it.
 SAMPLED = 80
+# The frames that the workload deep adds to the worker's own.
+DEPTH = 60
 
 if os.environ.get("BENCH_TORCH"):
     import models  # before CUDA starts, so that every tracer finds PyTorch's CUPTI
@@ -35,6 +37,14 @@ def call(function: Any, *arguments: object) -> None:
     code = function(*arguments)
     if code:
         raise RuntimeError(f"{function.__name__} gave {code}")
+
+
+def descend(step: Step, depth: int) -> None:
+    """Runs a step under at least this many frames."""
+    if depth > 1:
+        descend(step, depth - 1)
+    else:
+        step()
 
 
 class Queue:
@@ -93,6 +103,8 @@ class Worker:
     def _step(self, command: Message) -> Step:
         if command["Step"] in untuned.WORKLOADS:
             return untuned.step(command["Step"])
+        if command["Step"] == "deep":
+            return partial(descend, partial(call, self._kernels.bench_tiny), DEPTH)
         if not command["Torch"]:
             return partial(call, self._kernels["bench_" + command["Step"]])
         step: Step = getattr(self._model, command["Step"])
@@ -141,7 +153,7 @@ class Worker:
         if self._floor:
             self._floor.floor_take()
         if self._tracer == "profiler":
-            self._profiler = models.Profiler()
+            self._profiler = models.Profiler(stacks="BENCH_STACKS" in os.environ)
         return {}
 
     def block(self, command: Message) -> Message:
