@@ -37,12 +37,22 @@ type plantedCase struct {
 // The test is not parallel, since any other test would be a noisy neighbour. It takes about 80 s.
 // PLANTED_CASES chooses fewer cases, as in "light-server-* *-healthy". PLANTED_FOLDER keeps the recordings.
 func TestThePlantedCauseComesFirstWithWhatItsCureSaves(t *testing.T) {
+	runPlanted(t, "planted.py")
+}
+
+// These programs were written without sight of the rules that diagnose them. The test takes about 70 s,
+// and reads the same variables. It starts no case after BLIND_SECONDS, if that is set.
+func TestFaultsInProgramsOfOtherShapesAreFound(t *testing.T) {
+	runPlanted(t, "blind.py", "BLIND_INCLUDE="+include)
+}
+
+func runPlanted(t *testing.T, script string, env ...string) {
 	folder := os.Getenv("PLANTED_FOLDER")
 	if folder == "" {
 		folder = t.TempDir()
 	}
-	command := append(pythonScript("planted.py", otelgpu, folder), strings.Fields(os.Getenv("PLANTED_CASES"))...)
-	results := newCollector(t).start(command...).succeed()
+	command := append(pythonScript(script, otelgpu, folder), strings.Fields(os.Getenv("PLANTED_CASES"))...)
+	results := newCollector(t, env...).start(command...).succeed()
 	require.NotEmpty(t, results)
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "results.jsonl"), []byte(results), 0o600))
 
@@ -57,6 +67,11 @@ func checkPlanted(t *testing.T, folder string, planted plantedCase) {
 	hasFailure := planted.Finding == semconv.FindingOutOfMemory || planted.Finding == semconv.FindingDeviceFault
 	diesOfIt := hasFailure && planted.Program == "trainer"
 	require.Equal(t, diesOfIt, planted.Error != "", "the program's error: %s", planted.Error)
+
+	if planted.Finding == "" {
+		// This cured twin has another limit than the GPU, and serves only as a measure.
+		return
+	}
 
 	recording := filepath.Join(folder, planted.Name+".otelgpu")
 	findings := explainedFindings(t, recording)

@@ -24,6 +24,8 @@ from typing import Any, NamedTuple
 
 MODES = "always", "light"
 AGENT_LIMIT_SECONDS = 15
+# An optimizer imports torch._dynamo, which takes seconds.
+MODULES = ["planted_neighbour", "planted_server", "planted_trainer", "torch._dynamo"]
 
 
 class Case(NamedTuple):
@@ -33,6 +35,7 @@ class Case(NamedTuple):
     count: int = 32  # requests or steps
     saves_time: bool = True  # whether the cure is measured in time
     needs_counters: bool = False
+    module: str = ""  # where the program is, if not in planted_PROGRAM.py
 
 
 CASES = [
@@ -68,10 +71,10 @@ CASES = [
 class Worker:
     """A process that has imported PyTorch, and forks for each case."""
 
-    def __init__(self, variables: dict[str, str]) -> None:
+    def __init__(self, variables: dict[str, str], modules: list[str]) -> None:
         # PyTorch's usual check for a GPU starts CUDA, which no forked child could then use.
         environment = {**os.environ, **variables, "PYTORCH_NVML_BASED_CUDA_CHECK": "1", "OMP_NUM_THREADS": "1"}
-        command = [sys.executable, str(Path(__file__).with_name("planted_worker.py"))]
+        command = [sys.executable, str(Path(__file__).with_name("planted_worker.py")), *modules]
         self.process = subprocess.Popen(
             command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
@@ -90,14 +93,15 @@ class Worker:
 class Recorder:
     """Runs cases, and keeps the healthy programs' times to compare the others with."""
 
-    def __init__(self, otelgpu: str, folder: Path, scratch: Path) -> None:
+    def __init__(self, otelgpu: str, folder: Path, scratch: Path, modules: list[str]) -> None:
         self.otelgpu = otelgpu
         self.folder = folder
         self.scratch = scratch
         self.socket = scratch / "socket"
         self.healthy_ns: dict[tuple[str, str], float] = {}
-        self.workers = {mode: Worker(self.variables(mode)) for mode in MODES}
-        self.workers["untraced"] = Worker({})
+        self.workers = {mode: Worker(self.variables(mode), modules) for mode in MODES}
+        if "planted_neighbour" in modules:
+            self.workers["untraced"] = Worker({}, modules)
         for worker in self.workers.values():
             worker.receive()
 
@@ -136,9 +140,10 @@ class Recorder:
         log.write_text("")
         signals = tempfile.mkdtemp(dir=self.scratch)
         order = {**case._asdict(), "log": str(log), "signals": signals}
+        order["module"] = case.module or f"planted_{case.program}"
         with self.agent(name, case, log):
             if case.fault == "neighbour":
-                self.workers["untraced"].send({**order, "program": "neighbour"})
+                self.workers["untraced"].send({**order, "program": "neighbour", "module": "planted_neighbour"})
             self.workers[mode].send(order)
             measured = self.workers[mode].receive()
             if case.fault == "neighbour":
@@ -181,7 +186,7 @@ def choose(mode: str, patterns: list[str]) -> list[Case]:
 def main(otelgpu: str, folder: str, *patterns: str) -> None:
     os.makedirs(folder, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
-        recorder = Recorder(os.path.abspath(otelgpu), Path(folder).resolve(), Path(scratch))
+        recorder = Recorder(os.path.abspath(otelgpu), Path(folder).resolve(), Path(scratch), MODULES)
         for mode in MODES:
             for case in choose(mode, list(patterns) or ["*"]):
                 print(json.dumps(recorder.run(mode, case)), flush=True)

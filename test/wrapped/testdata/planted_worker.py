@@ -1,11 +1,13 @@
-"""Imports PyTorch once, and runs each order of planted.py in a forked child, which has a CUDA context of its own.
+"""Imports the modules that the arguments name, and runs each order of planted.py in a forked child.
 
+Each child has a CUDA context of its own, and calls run in the module that its order names.
 An order and its answer are each a line of JSON. The first line of the output says that the imports are done.
 """
 
 from __future__ import annotations
 
 import gc
+import importlib
 import json
 import multiprocessing
 import os
@@ -14,12 +16,6 @@ import time
 from multiprocessing.connection import Connection
 from typing import Any
 
-import planted_neighbour
-import planted_server
-import planted_trainer
-import torch._dynamo  # noqa: F401 (An optimizer imports it, which takes seconds.)
-
-PROGRAMS = {"server": planted_server, "trainer": planted_trainer, "neighbour": planted_neighbour}
 CASE_LIMIT_SECONDS = 30
 
 
@@ -28,7 +24,7 @@ def run(order: dict[str, Any], answers: Connection) -> None:
     os.dup2(log, sys.stdout.fileno())
     os.dup2(log, sys.stderr.fileno())
     try:
-        answers.send(PROGRAMS[order["program"]].run(order))
+        answers.send(sys.modules[order["module"]].run(order))
     except Exception as error:
         answers.send({"error": repr(error)[:300]})
         raise
@@ -48,6 +44,8 @@ def run_in_child(order: dict[str, Any]) -> dict[str, Any]:
 
 
 def main() -> None:
+    for module in sys.argv[1:]:
+        importlib.import_module(module)
     # Without this, a full collection would walk through all of PyTorch's objects, and be a fault that nobody planted.
     gc.freeze()
     print("{}", flush=True)
