@@ -12,6 +12,7 @@
 #include "capture_state.h"
 #include "log.h"
 #include "process.h"
+#include "python_frames.h"
 #include "rings.h"
 #include "rocm.h"
 #include "rocm_counters.h"
@@ -32,6 +33,7 @@ static bool start(bool reclaiming, char *failure, size_t size) {
 		otelgpu_say("the GPU is not traced: %s, and this one is AMD's; use --mode sampled, or --mode always", failure);
 		return false;
 	}
+	if (otelgpu_frames_are_readable()) otelgpu_say("launches have no stacks: those need an NVIDIA GPU");
 	otelgpu_rocm_result result = otelgpu_rocm_open(otelgpu_records_ring(), 0);
 	if (!result.status) result = otelgpu_rocm_enable(OTELGPU_ROCM_MEMORY, otelgpu_capture_mode() == MODE_ALWAYS);
 	if (!result.status) return true;

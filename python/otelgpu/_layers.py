@@ -73,10 +73,12 @@ def _watch_modules() -> bool:
 def _name(*modules: Any) -> bytes:
     """Returns the name of the innermost of some modules that call each other, which come outermost first."""
     try:
-        paths = _find_paths(modules)
+        return _library.text(".".join(_find_paths(modules)[-1]) or _class_name(modules[-1]))
     except RecursionError:
         return b""
-    return _library.text(".".join(paths[-1]) or _class_name(modules[-1]))
+    except Exception as error:
+        _library.warn_or_raise("some stacks will lack their layer", error)
+        return b""
 
 
 def _find_paths(modules: tuple[Any, ...]) -> list[list[str]]:
@@ -140,6 +142,11 @@ def _check_autograd() -> None:
 
     The pass has a thread of its own, to which none of the program's modes, profilers and sequence numbers apply.
     """
+    # Compiled autograd applies to all threads, and would compile the pass.
+    compiled = sys.modules.get("torch._dynamo.compiled_autograd")
+    if getattr(compiled, "compiled_autograd_enabled", False):
+        _backward.before_first_pass.append(_check_autograd)
+        return
     done = _thread.allocate_lock()
     done.acquire()
     try:
@@ -155,12 +162,13 @@ def _run_check(done: _thread.LockType) -> None:
     try:
         value = torch.ones(1, device="cpu", dtype=torch.float32, requires_grad=True)
         # These make the last node's sequence number differ from its other small numbers.
-        unused = [value.neg() for _ in range(5)]
+        for _ in range(5):
+            value.neg()
         result = value.neg()
         sequence = result.grad_fn._sequence_nr()
         result.grad_fn.register_prehook(lambda _: results.append(library.check_autograd(sequence)))
         # This is the engine itself, without the wrappers that would take the pass for one of the program's.
-        torch._C._ImperativeEngine().run_backward((result,), (unused[0].detach(),), False, False, (), True, True)
+        torch._C._ImperativeEngine().run_backward((result,), (value.detach(),), False, False, (), True, True)
         if results != [True]:
             _library.warn(_NO_BACKWARD)
     except Exception as error:
