@@ -54,6 +54,7 @@ func (n *notifier) showWork(w *join.Work) {
 		Names:      w.Names.Name,
 		Stack:      w.Stack,
 		Owner:      ownerOf(w.Scope),
+		Labelling:  labellingOf(w.Scope),
 		Launched:   w.Launched,
 		Thread:     shownThread(w.Thread, w.Scope),
 		Correction: w.Correction,
@@ -64,7 +65,7 @@ func (n *notifier) showWork(w *join.Work) {
 }
 
 func (n *notifier) showRun(r *join.Run) {
-	n.run = Run{Run: r.Run.Run, Owner: ownerOf(r.Scope), Names: n.run.Names[:0]}
+	n.run = Run{Run: r.Run.Run, Owner: ownerOf(r.Scope), Labelling: labellingOf(r.Scope), Names: n.run.Names[:0]}
 	n.run.Thread = shownThread(r.Thread, r.Scope)
 	for _, name := range r.Names {
 		n.run.Names = append(n.run.Names, name.Name)
@@ -87,6 +88,19 @@ func shownThread(thread uint32, s *join.Scope) uint32 {
 		return s.Lane
 	}
 	return thread
+}
+
+// labellingOf returns the labelling of work that has just been booked for a scope, which may be nil.
+func labellingOf(s *join.Scope) Labelling {
+	if s == nil {
+		return Labelling{}
+	}
+	labelling := Labelling{Ranges: s.Ranges, Attributes: s.Labels.Operation.Attributes()}
+	split := s.CostSplit()
+	if split != nil {
+		labelling.Parts = split.Parts(s.Labels)
+	}
+	return labelling
 }
 
 // ownerOf returns the owner of a scope, which may be nil.

@@ -1,7 +1,11 @@
 package bridge
 
 import (
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/cost"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/naming"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/work"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/kernelname"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
@@ -91,12 +95,33 @@ type ScopeEnd struct {
 // It never changes, so an observer may keep the pointer and use it as a key.
 type Stack = work.Stack
 
+// A Range stands for the ranges, CPU samples, steps or request batches of one name, with those around them.
+// It never changes, so an observer may keep the pointer and use it as a key.
+type Range = naming.Range
+
+// A CostPart is the fraction of some work that one group of a request batch's members pays for. The parts of a
+// whole number add up to it exactly.
+type CostPart = cost.Part
+
+// A Labelling is what the scope of some work says about it, beyond its owner. An observer may keep all of it.
+type Labelling struct {
+	// Ranges is the innermost range around the launch, or nil.
+	Ranges *Range
+
+	// Attributes are those of the scope's metrics. They are nil for work with no scope.
+	Attributes *attribute.Set
+
+	// Parts take the place of Attributes if the members of a request batch have attributes or phases of their own.
+	Parts []CostPart
+}
+
 // A Record is a piece of device work, with the times that its span would have.
 type Record struct {
 	activity.Record
 	Names *kernelname.Name // An observer may keep this pointer.
 	Stack *Stack           // where the work was launched, or nil. An observer may keep this pointer too.
 	Owner Owner
+	Labelling
 
 	Launched   int64  // the time of the launch, or zero if that is unknown
 	Thread     uint32 // the thread, or the goroutine's lane, that launched the work
@@ -108,6 +133,7 @@ type Record struct {
 type Run struct {
 	activity.Run
 	Owner Owner
+	Labelling
 
 	// Names has the name of each tally, such as that of a kernel or "memcpy HtoD". An observer may keep the
 	// pointers, but not the list.

@@ -255,7 +255,7 @@ func TestAServiceLinksNoneOfTheHeavyDependencies(t *testing.T) {
 	output, err := exec.Command("go", "list", "-deps", ".").Output()
 	require.NoError(t, err)
 	for _, heavy := range []string{
-		"otel/sdk", "google.golang.org/", "spf13", "collector", "websocket",
+		"otel/sdk", "google.golang.org/", "spf13", "collector", "websocket", "pprof",
 		"internal/view", "internal/analysis/timeline",
 	} {
 		assert.NotContains(t, string(output), heavy)

@@ -20,12 +20,13 @@ into spans and metrics. Files are known by their content, and may be gzipped. A
 folder stands for the files in it, and - for standard input.
 
 It exports where the standard OTEL_* variables say: by default over gRPC to
-localhost:4317. With --report, --view or --perfetto, and neither an endpoint nor
---output, it exports nothing.
+localhost:4317. With --report, --view, --perfetto or --pprof, and neither an
+endpoint nor --output, it exports nothing.
 
 Each flag is also a variable: --max-series is OTELGPU_MAX_SERIES.`,
 		Example: `  otelgpu replay run.otelgpu --report
   otelgpu replay run.otelgpu --perfetto run.json
+  otelgpu replay run.otelgpu --pprof run.pprof
   otelgpu replay trace.json.gz --now
   otelgpu replay rocprof-out/ --now --detail all --output run.jsonl`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
@@ -50,6 +51,10 @@ func errNoInput(settings config.Settings) error {
 	if settings.Perfetto != "" {
 		return errors.New("--perfetto names the file to write, and replay needs one to read: " +
 			"`otelgpu replay run.otelgpu --perfetto run.json`")
+	}
+	if settings.Pprof != "" {
+		return errors.New("--pprof names the file to write, and replay needs one to read: " +
+			"`otelgpu replay run.otelgpu --pprof run.pprof`")
 	}
 	return errors.New("replay needs a recording, a Kineto trace or rocprofv3 output; " +
 		"`otelgpu run --record FILE` writes a recording, and so does a Go service when OTELGPU_RECORD names a file")

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/calltree"
 	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/report"
 	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/timeline"
 	"github.com/otelgpu/opentelemetry-gpu/internal/config"
@@ -30,11 +31,12 @@ type Options struct {
 	Profile         config.Profile
 	Queue           *queue.Queue
 	MetricsInterval time.Duration
-	Recorder        *pipeline.Recorder // It may be nil.
-	Report          *report.Report     // It may be nil, and is complete when Serve returns.
-	Window          *timeline.Window   // It may be nil.
-	Connected       func()             // It is called before each process is served, and may be nil.
-	Warn            func(error)        // It hears each text once, one call at a time.
+	Recorder        *pipeline.Recorder  // It may be nil.
+	Report          *report.Report      // It may be nil, and is complete when Serve returns.
+	CallTree        *calltree.Collector // It may be nil.
+	Window          *timeline.Window    // It may be nil.
+	Connected       func()              // It is called before each process is served, and may be nil.
+	Warn            func(error)         // It hears each text once, one call at a time.
 
 	// Restarted says that this agent takes the place of one that died, and so lacks what that one had read.
 	Restarted bool
@@ -121,6 +123,9 @@ func (a *Agent) outputs(sink bridge.Sink) pipeline.Outputs {
 	}
 	if a.options.Window != nil {
 		outputs.Observers = append(outputs.Observers, a.options.Window.NewObserver())
+	}
+	if a.options.CallTree != nil {
+		outputs.Observers = append(outputs.Observers, a.options.CallTree.NewObserver())
 	}
 	return outputs
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -39,6 +40,7 @@ type Settings struct {
 	RecordLimit int64
 	Report      bool
 	Perfetto    string
+	Pprof       string
 	Now         bool
 	View        View
 
@@ -150,6 +152,13 @@ func (s *Settings) checkMaxThreads() error {
 func (s *Settings) checkRecordLimit() error {
 	if s.RecordLimit <= 0 {
 		return fmt.Errorf("the recording's limit is %d bytes: it must be positive", s.RecordLimit)
+	}
+	return nil
+}
+
+func (s *Settings) checkPprof() error {
+	if s.Pprof == "-" || s.Pprof == "--" {
+		return errors.New("--pprof needs a file's name")
 	}
 	return nil
 }

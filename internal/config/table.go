@@ -330,6 +330,14 @@ func (s *Settings) outputRows() []Setting {
 			Users: Replay,
 		},
 		{
+			Name:    "pprof",
+			field:   &s.Pprof,
+			check:   s.checkPprof,
+			Help:    "also write device time by operation, stack and kernel to `FILE`, for go tool pprof",
+			Users:   Run | Agent | Replay,
+			Program: Withheld,
+		},
+		{
 			Name:    "now",
 			field:   &s.Now,
 			Help:    "move the run so that it ends now, with fresh trace and span ids",

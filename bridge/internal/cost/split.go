@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/limits"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/meter"
@@ -42,6 +44,13 @@ type splitAccount struct {
 	operation *meter.Operation
 	level     *levelAccounts
 	account   *account
+	parts     []Part
+}
+
+// A Part is what one group of a request batch's members pays of some work, with the attributes of its metrics.
+type Part struct {
+	Attributes *attribute.Set
+	work.Fraction
 }
 
 // NewSplit groups the members of a request batch. It returns nil if no member has attributes or a phase, in which
@@ -137,6 +146,17 @@ func (s *Split) operationOf(g *memberGroup, m *meter.Meter, labels *naming.Label
 	return m.Operation(g.operation, attributes)
 }
 
+// Parts returns how the work that has just been booked for a scope with some labels was divided. It is nil if that
+// work was not divided. The list never changes.
+func (s *Split) Parts(labels *naming.Labels) []Part {
+	for _, known := range s.accounts {
+		if known.operation == labels.Operation {
+			return known.parts
+		}
+	}
+	return nil
+}
+
 // Groups returns the number of groups.
 func (s *Split) Groups() int { return len(s.groups) }
 
@@ -175,14 +195,17 @@ func (p *Process) accountOfSplit(split *Split, labels *naming.Labels, l *levelAc
 		}
 	}
 	a := &account{client: l.client, shares: make([]seriesShare, len(split.groups)), stopped: l.stopped}
+	parts := make([]Part, len(split.groups))
 	for i := range split.groups {
 		group := &split.groups[i]
-		a.shares[i] = p.accountOf(split.operationOf(group, p.meter, labels), l).shares[0]
+		operation := split.operationOf(group, p.meter, labels)
+		a.shares[i] = p.accountOf(operation, l).shares[0]
 		a.shares[i].fraction = group.fraction
+		parts[i] = Part{Attributes: operation.Attributes(), Fraction: group.fraction}
 	}
 	if len(split.accounts) == maxSplitAccounts {
 		split.accounts = slices.Delete(split.accounts, 0, 1)
 	}
-	split.accounts = append(split.accounts, splitAccount{labels.Operation, l, a})
+	split.accounts = append(split.accounts, splitAccount{labels.Operation, l, a, parts})
 	return a
 }

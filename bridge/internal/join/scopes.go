@@ -28,6 +28,9 @@ type Scope struct {
 	// Outermost is the id of the scope at the top of its chain of parents.
 	Outermost uint64
 
+	// Ranges is the innermost range at the scope, or nil. It is set only if there is a listener.
+	Ranges *naming.Range
+
 	// Lane is that of the scope's goroutine, or zero.
 	Lane uint32
 
@@ -87,6 +90,7 @@ type Scopes struct {
 
 	dormant dormantScopes
 
+	rangeNames  naming.Ranges
 	unlabelled  naming.Labels
 	unannounced []newScope
 }
@@ -210,6 +214,10 @@ func (t *Scopes) begin(given *activity.Scope) {
 		t.config.Follower.BeginScope(given, s, parent)
 	}
 	if t.config.Listener != nil {
+		if parent != nil {
+			s.Ranges = parent.Ranges
+		}
+		s.Ranges = t.rangeNames.Of(given, s.Ranges)
 		t.unannounced = append(t.unannounced, newScope{given, s})
 	}
 }

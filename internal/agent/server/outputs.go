@@ -12,10 +12,12 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/internal/export/queue"
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/outfile"
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/output"
+	"github.com/otelgpu/opentelemetry-gpu/internal/files/pprof"
 	"github.com/otelgpu/opentelemetry-gpu/internal/pipeline"
 )
 
-// openOutputs checks all the files before it opens any, and then opens the export queue and the recording.
+// openOutputs checks all the files before it opens any, and then opens the export queue, the profile and
+// the recording.
 func (s *Server) openOutputs(ctx context.Context) error {
 	settings := s.options.settings
 	isInput := s.options.IsInput
@@ -25,12 +27,18 @@ func (s *Server) openOutputs(ctx context.Context) error {
 		Kind:    outfile.Recording,
 		IsInput: isInput,
 	}
+	profile := pprof.Target(settings.Pprof, isInput)
 	log := injection.LogTarget(s.options.LogFile, isInput)
-	if err := outfile.Check(output.Target(settings.Output, isInput), recording, log); err != nil {
+	if err := outfile.Check(output.Target(settings.Output, isInput), recording, profile, log); err != nil {
 		return err
 	}
 	if err := s.openQueue(ctx); err != nil {
 		return err
+	}
+	if settings.Pprof != "" {
+		if err := s.openPprof(profile); err != nil {
+			return err
+		}
 	}
 	if settings.Record == "" {
 		return nil
@@ -75,11 +83,7 @@ func (s *Server) openQueue(ctx context.Context) error {
 
 // openRecording resumes in FILE.1 and so on, since the last recording may end in the middle of a frame.
 func (s *Server) openRecording(target outfile.Target) error {
-	open := outfile.Replace
-	if s.options.Resume {
-		open = outfile.Continue
-	}
-	file, err := open(target)
+	file, err := s.openWholeFile(target)
 	if isDiskFull(err) {
 		s.options.terminal.Warn(fmt.Errorf("there is no recording, and tracing goes on: %w", err))
 		return nil
@@ -92,6 +96,14 @@ func (s *Server) openRecording(target outfile.Target) error {
 	return err
 }
 
+// openWholeFile opens a file of a format that cannot be added to.
+func (s *Server) openWholeFile(target outfile.Target) (*outfile.File, error) {
+	if s.options.Resume {
+		return outfile.Continue(target)
+	}
+	return outfile.Replace(target)
+}
+
 // isDiskFull reports whether err comes of a full disk, which must not keep a program from running.
 func isDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
@@ -99,6 +111,9 @@ func isDiskFull(err error) bool {
 
 // commitAtFirstProcess gives up the files' earlier content once there is work to take its place.
 func (s *Server) commitAtFirstProcess() {
+	if s.pprof != nil {
+		defer s.pprof.startSaving(s.options.terminal.Warn)
+	}
 	if err := s.commitFiles(); err != nil {
 		s.options.terminal.Warn(fmt.Errorf("%w; it is tried again at the end", err))
 		return
@@ -108,9 +123,14 @@ func (s *Server) commitAtFirstProcess() {
 	}
 }
 
-// commitAtEnd keeps the earlier files if a run has failed before any process reported.
+// keepsEarlierFiles reports whether a run has failed before any process reported.
+func (s *Server) keepsEarlierFiles(processes uint64) bool {
+	return processes == 0 && !s.programSucceeded.Load()
+}
+
+// commitAtEnd gives up the files' earlier content, unless that is to be kept.
 func (s *Server) commitAtEnd(processes uint64) error {
-	if processes > 0 || s.programSucceeded.Load() {
+	if !s.keepsEarlierFiles(processes) {
 		return s.commitFiles()
 	}
 	for _, file := range s.files {

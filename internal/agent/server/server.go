@@ -76,7 +76,8 @@ type Server struct {
 
 	outputName string           // says where the spans go; empty for nowhere
 	outputFile *outfile.File    // nil unless --output names a file
-	files      []*outfile.File  // those of --output and --record
+	files      []*outfile.File  // those of --output, --record and --pprof
+	pprof      *livePprof       // nil without --pprof
 	page       *standalone.Page // nil without --view
 
 	programSucceeded atomic.Bool // a run's program has exited with code 0
@@ -197,6 +198,9 @@ func (s *Server) Serve() error {
 	}
 	if s.agentOptions.Report != nil {
 		err = errors.Join(err, s.printReport(processes, sent))
+	}
+	if s.pprof != nil {
+		err = errors.Join(err, s.finishPprof(s.keepsEarlierFiles(processes)))
 	}
 	if dropped > 0 && s.outputName != "" {
 		s.options.terminal.Tellf("%d spans were not exported", dropped)

@@ -27,6 +27,10 @@ type Explanation struct {
 	// DeviceTimes also explain a run, and are the longest of each capture level. Package report adds them.
 	DeviceTimes []DeviceTime `json:"device_time,omitempty"`
 
+	// Layers and Lines explain a run that has stacks, and are the longest first. Package report adds them.
+	Layers []Layer `json:"layers,omitempty"`
+	Lines  []Line  `json:"lines,omitempty"`
+
 	// Requests explain a trace, which has one in each process that worked for it.
 	Requests []Request `json:"requests,omitempty"`
 
@@ -149,6 +153,27 @@ type Kernel struct {
 	Name  string `json:"name"`
 	Time  int64  `json:"duration_ns"`
 	Count int64  `json:"count"`
+}
+
+// A Layer is the work that was launched in one layer of a model, and not in a layer inside it.
+type Layer struct {
+	Layer string `json:"layer"`
+	Work
+}
+
+// A Line is the work whose stacks have one line as the program's own innermost, or else as the innermost of all.
+type Line struct {
+	Function string `json:"function"`
+	File     string `json:"file"`
+	Line     uint32 `json:"line"`
+	Work
+}
+
+// Work is the sum of some records.
+type Work struct {
+	Time   int64  `json:"duration_ns"`
+	Count  int64  `json:"count"`
+	Kernel string `json:"top_kernel,omitempty"`
 }
 
 // Percentiles are of the wall time of requests, and are right within 2%. Max is exact.

@@ -72,6 +72,7 @@ func (r *Report) PrintExplanation(w io.Writer, e *explain.Explanation) error {
 	printWarmUp(&out, e.WarmUp)
 	printDeviceTimes(&out, e, activity.LevelLight, r.light.total.nanoseconds)
 	printDeviceTimes(&out, e, activity.LevelFull, r.total.nanoseconds)
+	printLayersAndLines(&out, e, r.total.nanoseconds)
 	for _, request := range e.Requests[:min(len(e.Requests), shownProcesses)] {
 		printRequest(&out, request)
 	}

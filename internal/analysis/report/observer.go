@@ -1,13 +1,13 @@
 package report
 
 import (
-	"cmp"
 	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/calltree"
 	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/explain"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
@@ -91,10 +91,7 @@ func (o *observer) Record(record *bridge.Record) {
 }
 
 func operationLabel(owner *bridge.Owner) string {
-	if owner.Scope == 0 {
-		return unscopedLabel
-	}
-	return clip.Text(cmp.Or(owner.Operation, semconv.UnnamedOperation), maxLabel)
+	return clip.Text(calltree.OperationOf(owner), maxLabel)
 }
 
 // RenameOperation implements [bridge.Observer].

@@ -67,3 +67,15 @@ func OfRange(name string) (author Author, operation string) {
 	}
 	return Program, Fold(name[:suffix[0]])
 }
+
+// WithoutCallDetails returns the name of a range without what emit_nvtx appends to it.
+func WithoutCallDetails(name string) string {
+	if !strings.Contains(name, " = ") {
+		return name
+	}
+	suffix := emitNVTXSuffix.FindStringIndex(name)
+	if suffix == nil {
+		return name
+	}
+	return name[:suffix[0]]
+}

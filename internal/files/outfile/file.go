@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"sync"
 )
 
@@ -79,6 +80,27 @@ func (f *File) Commit() error {
 	f.staged = nil
 	return nil
 }
+
+// Rewrite replaces all of the file's content, as a write and [File.Commit] do. It may be called again and again,
+// except for a stream, which is added to.
+func (f *File) Rewrite(content []byte) error {
+	f.mu.Lock()
+	if f.staged != nil {
+		f.staged.discard()
+	}
+	if !f.stream {
+		f.staged = &stage{folder: filepath.Dir(f.target.Path)}
+	}
+	f.mu.Unlock()
+	_, err := f.Write(content)
+	if err != nil {
+		return err
+	}
+	return f.Commit()
+}
+
+// IsStream reports whether the file is a pipe, a device or a descriptor of the caller's.
+func (f *File) IsStream() bool { return f.stream }
 
 // reopenIfMoved is for a traced program that has renamed or removed the earlier file. That file is then left as
 // it is, and the writes go to the file that has the target's path.

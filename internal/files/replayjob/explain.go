@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/calltree"
 	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/explain"
 	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/report"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/terminal"
@@ -32,13 +34,15 @@ func (j Explain) Run(ctx context.Context) error {
 	if j.Trace != "" {
 		totals.Focus(j.Trace)
 	}
+	stacks := calltree.NewCollector(calltree.Brief)
 	options := replay.Options{
 		// With a replay's own settings, steps and ranges get the trace ids that a replay exports.
-		Bridge:   config.Defaults(config.Replay).Bridge,
-		To:       export.Discard{},
-		Report:   totals,
-		Warn:     j.Terminal.Warn,
-		Progress: j.Terminal.Tell,
+		Bridge:    config.Defaults(config.Replay).Bridge,
+		To:        export.Discard{},
+		Report:    totals,
+		Observers: []func() bridge.Observer{stacks.NewObserver},
+		Warn:      j.Terminal.Warn,
+		Progress:  j.Terminal.Tell,
 	}
 	input, err := replay.Open(ctx, j.Paths, j.Terminal.In, options)
 	if err != nil {
@@ -53,16 +57,19 @@ func (j Explain) Run(ctx context.Context) error {
 	if err != nil {
 		totals.MarkIncomplete()
 	}
-	return errors.Join(err, j.print(totals))
+	return errors.Join(err, j.print(totals, stacks))
 }
 
-func (j Explain) print(totals *report.Report) error {
+func (j Explain) print(totals *report.Report, stacks *calltree.Collector) error {
 	if totals.IsEmpty() {
 		return errNothingToExplain
 	}
 	explanation, err := totals.Explain()
 	if err != nil {
 		return err
+	}
+	if j.Trace == "" {
+		stacks.Read(func(tree *calltree.Tree, _, _ int64) { report.AddLayersAndLines(explanation, tree) })
 	}
 	if j.JSON {
 		return explanation.WriteJSON(j.Terminal.Out)

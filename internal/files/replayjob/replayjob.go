@@ -15,6 +15,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/internal/export"
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/outfile"
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/output"
+	"github.com/otelgpu/opentelemetry-gpu/internal/files/pprof"
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/recording"
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/replay"
 )
@@ -71,6 +72,15 @@ func (j Job) Run(ctx context.Context) error {
 		defer trace.discard()
 		options.Observers = append(options.Observers, trace.NewObserver)
 	}
+	var profile *pprof.File
+	if j.Settings.Pprof != "" {
+		profile, err = j.openPprof()
+		if err != nil {
+			return err
+		}
+		defer profile.Close()
+		options.Observers = append(options.Observers, profile.NewObserver)
+	}
 	out, err := j.openOutput(options.Watched())
 	if err != nil {
 		return err
@@ -85,6 +95,9 @@ func (j Job) Run(ctx context.Context) error {
 	if trace != nil && ctx.Err() == nil {
 		err = errors.Join(err, trace.write(j.Terminal, err != nil))
 	}
+	if profile != nil && ctx.Err() == nil {
+		err = errors.Join(err, j.savePprof(profile, err != nil))
+	}
 	if j.Settings.Report && ctx.Err() == nil {
 		err = errors.Join(err, j.printReport(options.Report))
 	}
@@ -96,7 +109,11 @@ func (j Job) checkOutputs(input *replay.Input) error {
 	if j.Settings.Perfetto == output.Stdout && j.Settings.Output == output.Stdout {
 		return errors.New("--perfetto and --output name the same file")
 	}
-	return outfile.Check(perfettoTarget(j.Settings.Perfetto, input.Has), output.Target(j.Settings.Output, input.Has))
+	return outfile.Check(
+		perfettoTarget(j.Settings.Perfetto, input.Has),
+		pprof.Target(j.Settings.Pprof, input.Has),
+		output.Target(j.Settings.Output, input.Has),
+	)
 }
 
 // replayInput sends the imported traces, and then each recording. Once the export has failed, it goes on only for
