@@ -86,7 +86,7 @@ bool otelgpu_stack_callbacks_handle(int domain, uint32_t id, const void *data) {
 	if (domain != ABI_CB_DOMAIN_DRIVER_API || id >= ABI_MAX_API_ID || !targets[id]) return false;
 	const struct abi_call *call = data;
 	bool is_entry = call->site == ABI_API_ENTER;
-	is_launching = is_entry && targets[id] == TARGET_LAUNCH;
+	if (targets[id] == TARGET_LAUNCH) is_launching = is_entry;
 	if (!is_entry) return true;
 	uint64_t correlation = (uint64_t)window_number << 32 | call->correlation;
 	otelgpu_stacks_note(targets[id], otelgpu_capture_is_on() ? correlation : 0);

@@ -146,7 +146,10 @@ void otelgpu_stacks_note(enum stack_target target, uint64_t id) {
 }
 
 void otelgpu_stacks_report_call(const struct host_call *call) {
-	otelgpu_stacks_note(TARGET_HOST_CALL, (uint64_t)call->start ^ (uint64_t)call->tid << THREAD_SHIFT);
+	// A collection of garbage is not the doing of the line that happens to start it.
+	if (call->kind != HOST_CALL_COLLECT) {
+		otelgpu_stacks_note(TARGET_HOST_CALL, (uint64_t)call->start ^ (uint64_t)call->tid << THREAD_SHIFT);
+	}
 	otelgpu_lock();
 	otelgpu_event_call(call);
 	otelgpu_unlock();

@@ -188,6 +188,29 @@ assert stack_fakes.fake.fake_profiler(1) == 1, "nobody has subscribed"`
 	assert.Empty(t, got.sent)
 }
 
+func TestAnotherProfilerGetsTheSlotFromStacks(t *testing.T) {
+	t.Parallel()
+	// The first profiler leaves the slot free. The second keeps it, as torch.profiler does.
+	const program = `
+import ctypes, sys
+sys.path.append("testdata")
+import stack_fakes
+from otelgpu import _library
+stack_fakes.start()
+for keeps_slot in False, True, False:
+    _library.load().lend(True)
+    if keeps_slot:
+        assert stack_fakes.fake.cuptiSubscribe(ctypes.byref(ctypes.c_void_p()), stack_fakes.fake.fake_dropped) == 0
+    _library.load().reclaim()
+    stack_fakes.launch()`
+	p := startStackProgram(t, "--stacks", anyPython(t), "-c", program)
+	_, got := p.finish(t)
+	require.Len(t, got.work, 3)
+	assert.NotNil(t, got.work[0].ofLaunch)
+	assert.Nil(t, got.work[1].ofLaunch)
+	assert.Equal(t, 1, strings.Count(p.stderr.String(), "launches have no stacks"))
+}
+
 func TestNodesKeepTheStackOfTheirCapture(t *testing.T) {
 	t.Parallel()
 	const flags = "--stacks --graph-nodes --mode=region"

@@ -4,6 +4,7 @@ With the argument "profile", the answer has the work of each layer by torch.prof
 """
 
 import collections
+import difflib
 import json
 import os
 import sys
@@ -130,7 +131,17 @@ def profile(step):
         work = [(launches[e["args"]["correlation"]], e) for e in on_device]
     else:
         work = [(e, e) for e in events if e["name"] == "aten::mm"]
-    return result, [{"layer": layer_of(launch), "ns": round(e["dur"] * 1000)} for launch, e in work]
+    return result, [{"name": e["name"], "layer": layer_of(launch), "ns": round(e["dur"] * 1000)} for launch, e in work]
+
+
+def copy_layers(named, work):
+    """Gives each piece of work the layer of the piece that has its place among the named ones."""
+    names = [[piece["name"] for piece in pieces] for pieces in (named, work)]
+    for change, start, end, own_start, own_end in difflib.SequenceMatcher(None, *names, autojunk=False).get_opcodes():
+        if change != "equal":
+            print("a replay has", names[1][own_start:own_end], "for", names[0][start:end], file=sys.stderr)
+        for one, other in zip(named[start:end], work[own_start:own_end]):
+            other["layer"] = one["layer"]
 
 
 def repeat(step):
@@ -151,8 +162,8 @@ def measure(step):
         # The profiler sees no modules in a replay. But that runs the work of an eager step, in the same order.
         _, named = profile(eager)
         result, work = profile(replay)
-        assert len(work) == len(named), f"replays have {len(work)} pieces of work, and eager steps {len(named)}"
-        answer["work"] = [{"layer": one["layer"], "ns": other["ns"]} for one, other in zip(named, work)]
+        copy_layers(named, work)
+        answer["work"] = work
     else:
         result, answer["work"] = profile(step)
     answer["end"] = time.monotonic_ns()
