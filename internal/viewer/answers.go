@@ -85,6 +85,8 @@ func (v *Viewer) query(ctx context.Context, q *timeline.Question, a *timeline.An
 		a.Request, err = snapshot.Request(q.Request)
 	case q.Matches != nil:
 		a.Matches, err = snapshot.Matches(*q.Matches)
+	case q.Flame != nil:
+		a.Flame, err = snapshot.Flame(*q.Flame)
 	default:
 		return errors.New("the question asks for nothing that this viewer knows")
 	}

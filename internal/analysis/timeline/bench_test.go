@@ -130,12 +130,6 @@ func BenchmarkFeed(b *testing.B) {
 
 // BenchmarkHeap fails if a full window keeps more of the heap in use than its budget.
 func BenchmarkHeap(b *testing.B) {
-	liveHeap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
 	for name, add := range loads {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

@@ -9,8 +9,8 @@
 // machine's devices (group.go).
 //
 // The window is a queue of segments (segment.go). A segment holds the items that arrived in one stretch of time, in
-// chunks by row, together with the names and requests that those items refer to. Evicting the oldest segment
-// therefore frees all the memory that was charged to it.
+// chunks by row, together with the names, requests and sites (sites.go) that those items refer to. Evicting the
+// oldest segment therefore frees all the memory that was charged to it.
 //
 // # Writing
 //
@@ -20,7 +20,8 @@
 //
 // What has been written never changes. A [Snapshot] therefore holds the lock only to copy the headers of the newest
 // segment and the open scopes. Each of its methods answers one question: Frame (frame.go), Panels (panels.go),
-// Details (details.go), Step (step.go), Matches (matches.go), Request (measure.go) and Processes (export.go).
+// Details (details.go), Step (step.go), Matches (matches.go), Request (measure.go), Flame (flame.go) and
+// Processes (export.go).
 //
 // A request's account and findings come from the bridge. The window only sums and keeps them (diagnosis.go).
 package timeline

@@ -87,6 +87,7 @@ type recordExtra struct {
 	registers     uint32
 	sharedMemory  uint32
 	thread        uint32
+	site          uint32 // an index into the segment's sites
 	kind          activity.Kind
 	direction     activity.Direction
 	inferred      bool
@@ -113,6 +114,7 @@ func (f *feed) Record(r *bridge.Record) {
 			registers:     r.Registers,
 			sharedMemory:  r.SharedMemory,
 			thread:        r.Thread,
+			site:          w.internSite(&r.Owner, r.Ranges, r.Stack),
 			kind:          r.Kind,
 			direction:     r.Direction,
 			inferred:      r.Owner.Inferred,

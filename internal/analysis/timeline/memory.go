@@ -31,6 +31,8 @@ const (
 	chunkBytes     = 256      // a chunk without its items
 	nameBytes      = 112      // a name in a segment
 	nameIndexBytes = 64       // a name's entry in the head's index
+	siteBytes      = 128      // a site in a segment
+	sitePartBytes  = 160      // a range, a stack or a frame that a site refers to
 	requestBytes   = 720      // a request, with its entries in a segment and its last measurement
 	openScopeBytes = 320      // a scope that has not ended
 	diagnosisBytes = 640      // a diagnosis without its findings and blockers

@@ -25,6 +25,7 @@ type Question struct {
 	Console *string `json:"console,omitempty"` // answered with Reply
 
 	Matches *MatchQuery `json:"matches,omitempty"` // answered with Matches
+	Flame   *FlameQuery `json:"flame,omitempty"`   // answered with Flame
 }
 
 // An Answer is what the server sends. It has at most one field besides Seq.
@@ -38,6 +39,7 @@ type Answer struct {
 	Details *Details `json:"details,omitempty"`
 	Request *Request `json:"request,omitempty"`
 	Matches *Matches `json:"matches,omitempty"`
+	Flame   *Flame   `json:"flame,omitempty"`
 	Reply   string   `json:"reply,omitempty"`
 	Error   string   `json:"error,omitempty"` // for the user to read
 }
@@ -447,6 +449,51 @@ type Kernel struct {
 	Mean    int64  `json:"mean"` // of their whole lengths
 	Longest int64  `json:"longest"`
 	Item    string `json:"id"` // the longest
+}
+
+// A FlameQuery asks for the flame graph of the work in a view. If the view's filter has a request, the graph has all
+// the work of that request instead, with its share of each request batch. The search marks boxes.
+type FlameQuery struct {
+	View
+
+	// By is "layer", which is the default, "own" for the program's own code, or "code" for all code.
+	By string `json:"by,omitempty"`
+
+	// Zoom is the id of the box that fills the width. If there is no such box, the root does.
+	Zoom string `json:"zoom,omitempty"`
+
+	// Held asks for held time where there is device time too.
+	Held bool `json:"held,omitempty"`
+}
+
+// A Flame is a flame graph, either of device time or of held time.
+type Flame struct {
+	DeviceTime int64 `json:"deviceTime"`
+	HeldTime   int64 `json:"heldTime"`
+	Held       bool  `json:"held,omitempty"` // the boxes are of held time
+
+	MatchedTime int64 `json:"matchedTime,omitempty"` // in the whole graph, below a box that matches the search
+	HasStacks   bool  `json:"hasStacks,omitempty"`
+
+	// Boxes has each box before those below it. The first ones lead from the root to the one with the index Zoomed.
+	Boxes  []FlameBox `json:"boxes,omitempty"`
+	Zoomed int        `json:"zoomed,omitempty"`
+}
+
+// A FlameBox is all the work that has one path.
+type FlameBox struct {
+	// ID is the same for the same path in any graph. It is empty for the box that merges those too narrow to show.
+	ID string `json:"id"`
+
+	Kind  string `json:"kind"` // a calltree.Kind; empty for the root
+	Name  string `json:"name"`
+	Place string `json:"place,omitempty"` // of code, such as "model.py:12"
+
+	Depth int   `json:"depth"`
+	Start int64 `json:"start"` // the time of the boxes to its left
+	Time  int64 `json:"time"`
+	Count int64 `json:"count,omitempty"` // of its device records, shared with others or not
+	Match bool  `json:"match,omitempty"`
 }
 
 // A Log is a line that the program logged.

@@ -124,6 +124,7 @@ type runExtra struct {
 	launched int64 // in Unix time
 	launches int64
 	thread   uint32
+	site     uint32 // an index into the segment's sites
 	inferred bool
 	untimed  bool
 }
@@ -140,6 +141,7 @@ func (f *feed) Run(r *bridge.Run) {
 			launched: max(it.start-(r.Start-r.Launched), 1),
 			launches: described.Count,
 			thread:   r.Thread,
+			site:     w.internSite(&r.Owner, r.Ranges, nil),
 			inferred: r.Owner.Inferred,
 			untimed:  r.Untimed,
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/calltree"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/kernelname"
 )
 
@@ -38,13 +39,16 @@ type segment struct {
 	bytes   int64
 
 	chunks   []chunk
-	names    []name     // Index zero is the empty name.
-	requests []*request // Index zero is nil, for items that belong to no request.
+	names    []name          // Index zero is the empty name.
+	requests []*request      // Index zero is nil, for items that belong to no request.
+	sites    []calltree.Site // They have no kernel, which is an item's name.
 
-	// Only feeds use these indexes into the two lists. Those of the names are dropped when the segment is sealed.
+	// Only feeds use these indexes into the lists. Only that of the requests outlasts the sealing of the segment.
 	requestIndex map[requestKey]uint32
 	textIndex    map[string]uint32
 	kernelIndex  map[*kernelname.Name]uint32
+	siteIndex    map[calltree.Site]uint32
+	siteParts    map[any]bool // the ranges, stacks and frames that it has been charged for
 }
 
 // A name has the three forms of a kernel's name. The full form of a run's name lists its launches.
@@ -92,6 +96,8 @@ func (w *Window) startSegment(serial uint64) {
 	w.head.requestIndex = map[requestKey]uint32{}
 	w.head.textIndex = map[string]uint32{}
 	w.head.kernelIndex = map[*kernelname.Name]uint32{}
+	w.head.siteIndex = map[calltree.Site]uint32{}
+	w.head.siteParts = map[any]bool{}
 	w.chargeHead(segmentBytes)
 }
 
@@ -101,6 +107,8 @@ func (w *Window) sealHead() {
 	w.chargeHead(-nameIndexBytes * int64(len(s.textIndex)+len(s.kernelIndex)))
 	s.textIndex = nil
 	s.kernelIndex = nil
+	s.siteIndex = nil
+	s.siteParts = nil
 	w.sealed = append(w.sealed, s)
 	w.startSegment(s.serial + 1)
 }

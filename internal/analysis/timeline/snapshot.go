@@ -94,6 +94,7 @@ func (w *Window) copyHeaders() (*Snapshot, []*openScope) {
 		chunks:   slices.Clone(w.head.chunks),
 		names:    w.head.names,
 		requests: w.head.requests,
+		sites:    w.head.sites,
 	}
 	s := &Snapshot{
 		status:       w.statusLocked(),

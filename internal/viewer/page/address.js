@@ -1,6 +1,7 @@
-// Keeps the view, the selection, the search and the list's order in the page's address, and restores them from there.
-// They are all in the fragment, which no server sees.
+// Keeps the view, the selection, the search, the list's order and the flame graph in the page's address, and restores
+// them from there. They are all in the fragment, which no server sees.
 
+import { flameFields, restoreFlame } from "./flame.js";
 import { toast } from "./notices.js";
 import { defaultSort, isSort } from "./requestlist.js";
 import { setSearch } from "./search.js";
@@ -37,6 +38,7 @@ function currentFields() {
     order: list.ascending && "ascending",
     list: list.all && "all",
     only: list.onlyFailed && "failed",
+    ...flameFields(),
   };
   const isSet = (/** @type {unknown} */ value) => value !== false && value !== undefined && value !== "";
   const entries = Object.entries(fields).filter(([, value]) => isSet(value));
@@ -132,6 +134,7 @@ export async function restoreAddress() {
   const foundSelection = await restoreSelection(fields.get("item"), fields.get("request"));
   if (restoration !== restorations || state.connection !== "open") return;
 
+  restoreFlame(fields);
   state.restoring = false;
   const foundStretch = restoreStretch(fields);
   if (!foundStretch) restoreMovingView(fields);
@@ -144,7 +147,7 @@ export async function restoreAddress() {
 }
 
 export function startAddress() {
-  on(["view", "selection", "list"], writeSoon);
+  on(["view", "selection", "list", "tab", "flame"], writeSoon);
   addEventListener("popstate", () => {
     if (state.status && !state.status.reading) restoreAddress();
   });

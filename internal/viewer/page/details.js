@@ -2,6 +2,7 @@
 
 import { diagnosisColumns, findingCard, findingChip } from "./diagnosis.js";
 import { button, byId, clipped, el, refill } from "./dom.js";
+import { isFlameOpen } from "./flame.js";
 import { count, duration, exactDuration, plural, zonedTime } from "./format.js";
 import { facts, remark, section } from "./sections.js";
 import {
@@ -199,6 +200,7 @@ function update() {
 export function startDetails() {
   on(["selection", "request"], update);
   on(["selection"], () => {
-    if (state.item || state.request) openTab("tab-selection");
+    const staysWithFlame = isFlameOpen() && state.requestChosen; // The graph shows the chosen request.
+    if ((state.item || state.request) && !staysWithFlame) openTab("tab-selection");
   });
 }

@@ -1,6 +1,7 @@
 // The keyboard, and the help that lists it.
 
 import { byId, el, fill } from "./dom.js";
+import { openFlame } from "./flame.js";
 import { focusConsole } from "./log.js";
 import { findNext, setSearch } from "./search.js";
 import {
@@ -59,6 +60,7 @@ const bindings = [
   ["/", "Search", { "/": () => /** @type {HTMLInputElement} */ (byId("search")).select() }],
   ["N P", "Next and previous match", { n: () => findNext(1), p: () => findNext(-1) }],
   ["Esc", "Clear the selection, then the search", { Escape: clearSelectionOrSearch }],
+  ["G", "Flame graph. There the arrows move, Enter zooms in and Esc zooms out.", { g: openFlame }],
   ["C", "Console", { c: focusConsole }],
   ["E", "Export the view", { e: () => byId("export").click() }],
   ["T", "Light or dark", { t: toggleTheme }],

@@ -17,6 +17,7 @@
  * @property {boolean} [profile]
  * @property {string} [console]
  * @property {MatchQuery} [matches]
+ * @property {FlameQuery} [flame]
  */
 
 /**
@@ -30,8 +31,37 @@
  * @property {Details} [details]
  * @property {Request} [request]
  * @property {Matches} [matches]
+ * @property {Flame} [flame]
  * @property {string} [reply]
  * @property {string} [error]
+ */
+
+/** @typedef {View & {by?: string, zoom?: string, held?: boolean}} FlameQuery */
+
+/**
+ * A flame graph.
+ * @typedef {object} Flame
+ * @property {number} deviceTime
+ * @property {number} heldTime
+ * @property {boolean} [held]
+ * @property {number} [matchedTime]
+ * @property {boolean} [hasStacks]
+ * @property {FlameBox[]} [boxes]
+ * @property {number} [zoomed]
+ */
+
+/**
+ * All the work that has one path.
+ * @typedef {object} FlameBox
+ * @property {string} id
+ * @property {string} kind
+ * @property {string} name
+ * @property {string} [place]
+ * @property {number} depth
+ * @property {number} start
+ * @property {number} time
+ * @property {number} [count]
+ * @property {boolean} [match]
  */
 
 /**

@@ -36,7 +36,9 @@ export const state = {
 /**
  * A "view" is anything that calls for another frame. A "scene" needs only painting.
  * A "list" calls for another list of requests, and a "request" is news of the selected one.
- * @typedef {"connection" | "status" | "view" | "frame" | "panels" | "list" | "selection" | "request" | "scene"} Topic
+ * A "tab" is the opening of one, and a "flame" is a choice that calls for another flame graph.
+ * @typedef {"connection" | "status" | "view" | "frame" | "panels" | "list" | "selection" | "request" | "scene"
+ *   | "tab" | "flame"} Topic
  */
 
 const changes = new EventTarget();

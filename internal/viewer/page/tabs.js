@@ -3,6 +3,7 @@
 import { byId } from "./dom.js";
 import { clamp } from "./math.js";
 import { drag } from "./pointer.js";
+import { emit } from "./state.js";
 
 /** The least height of the dock in pixels, at which only its tabs show. */
 const lowestDock = 34;
@@ -25,6 +26,12 @@ export function openTab(id) {
     tab.ariaSelected = String(open);
     byId(tab.getAttribute("aria-controls") ?? "").hidden = !open;
   }
+  emit("tab");
+}
+
+/** @param {string} id */
+export function isTabOpen(id) {
+  return byId(id).ariaSelected === "true";
 }
 
 /** @param {number} pixels */

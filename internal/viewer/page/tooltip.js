@@ -105,9 +105,16 @@ export function showTooltip(event) {
   tip.hidden = !content;
   if (!content) return;
   fill(tip, ...content);
-  // The tooltip goes below and to the right of the pointer, as far as the window has room.
-  const below = event.clientY + 18;
-  const above = event.clientY - tip.offsetHeight - 10;
-  tip.style.left = `${clamp(event.clientX + 12, 4, innerWidth - tip.offsetWidth - 8)}px`;
+  placeTooltip(event.clientX, event.clientY);
+}
+
+/**
+ * Puts the tooltip below and to the right of a point on the screen, as far as the window has room.
+ * @type {(x: number, y: number) => void}
+ */
+export function placeTooltip(x, y) {
+  const below = y + 18;
+  const above = y - tip.offsetHeight - 10;
+  tip.style.left = `${clamp(x + 12, 4, innerWidth - tip.offsetWidth - 8)}px`;
   tip.style.top = `${below + tip.offsetHeight < innerHeight ? below : above}px`;
 }

@@ -26,7 +26,7 @@ let hasFirstView = false;
 let running = false;
 
 /** @returns {View} */
-function currentView() {
+export function currentView() {
   return {
     from: String(view.from),
     to: String(viewEnd()),
@@ -38,7 +38,7 @@ function currentView() {
   };
 }
 
-function mayAsk() {
+export function mayAsk() {
   return Boolean(state.status) && !state.restoring && !document.hidden;
 }
 
