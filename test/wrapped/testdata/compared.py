@@ -14,6 +14,9 @@ from pathlib import Path
 
 from planted import Case, Recorder
 
+# An optimizer imports torch._dynamo, which takes seconds.
+MODULES = ["planted_versions", "torch._dynamo"]
+
 # Each run's name, version and number of requests.
 RUNS = [
     ("unchanged-0", "unchanged", 80),
@@ -38,7 +41,7 @@ class StackRecorder(Recorder):
 def main(otelgpu: str, folder: str) -> None:
     os.makedirs(folder, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
-        recorder = StackRecorder(os.path.abspath(otelgpu), Path(folder).resolve(), Path(scratch))
+        recorder = StackRecorder(os.path.abspath(otelgpu), Path(folder).resolve(), Path(scratch), MODULES)
         for name, version, count in RUNS:
             measured = recorder.measure(name, "always", Case("versions", version, finding="", count=count))
             print(json.dumps({"name": name, **measured}), flush=True)
