@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
@@ -73,6 +75,39 @@ func TestAQueuedGraphFindsItsScopeMuchLater(t *testing.T) {
 	r.Process(&activity.Batch{Records: []activity.Record{node}})
 	r.Close()
 	assert.Len(t, r.trees, 1)
+}
+
+func TestLateWorkOfABusyServerKeepsItsSpanAndOperation(t *testing.T) {
+	const perSecond = 3000
+	r := newRig(t, Config{})
+	b := &activity.Batch{}
+	tenant := []activity.Attribute{{Key: "tenant", Value: "acme"}}
+	late := r.begin(b, activity.Scope{Span: sampled(1, 1), Name: "POST /index", Attributes: tenant})
+	run(b, late, 0, ms, kernels("first", 1))
+	end(b, 2*ms, late)
+	for now := second; now <= 8*second; now += second {
+		for i := range int64(perSecond) {
+			start := now - second + i*second/perSecond
+			scope := r.begin(b, activity.Scope{Span: sampled(r.lastID+1, 2), Operation: "other", Start: start})
+			run(b, scope, start, start+1000, kernels("k", 1))
+			end(b, start+2000, scope)
+		}
+		r.send(b, now)
+	}
+	require.Nil(t, r.scopes.FindAwake(late), "the scope should rest")
+	run(b, late, ms, 8*second, kernels("long", 1))
+	r.send(b, 9*second)
+	r.Close()
+
+	var operations []string
+	for _, tree := range r.ofType(semconv.TypeSummary) {
+		if spanNumber(tree.Host) == 1 {
+			operations = append(operations, text(&tree.Summary, semconv.Operation))
+		}
+	}
+	assert.Equal(t, []string{"POST /index", "POST /index"}, operations)
+	assert.InEpsilon(t, 8, r.total(semconv.MetricOperationHeldTime, attribute.String("tenant", "acme")), 1e-3)
+	assert.Zero(t, r.total(semconv.MetricRecordsUnattributed))
 }
 
 func TestAKernelWithNoLaunchIsLeftOutOnlyIfItStartedWithCaptureOff(t *testing.T) {

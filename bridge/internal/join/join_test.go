@@ -1,6 +1,7 @@
 package join
 
 import (
+	"encoding/binary"
 	"testing"
 	"time"
 
@@ -134,6 +135,33 @@ func TestABusyProcessForgetsOnlyWhatIsDone(t *testing.T) {
 	r.Close()
 	assert.Zero(t, r.unscoped)
 	assert.Equal(t, perSecond*(seconds+1)+3, r.scoped)
+}
+
+func TestTheScopesOfAVeryBusyProcessRestAndAreThenForgotten(t *testing.T) {
+	const perSecond, seconds = 2000, 40
+	r := newRig(summary.Config{})
+	for now := second; now <= seconds*second; now += second {
+		for range perSecond {
+			span := activity.SpanContext{SpanID: [8]byte{1}}
+			binary.BigEndian.PutUint64(span.TraceID[:], r.lastID+1)
+			scope := r.Scopes.Find(r.beginAtOnce(activity.Scope{Span: span}))
+			scope.noteWork(t0+now, r.Scopes.namer)
+			r.end(scope.ID, now)
+		}
+		r.send(now)
+	}
+	assert.LessOrEqual(t, r.Scopes.plain.Len(), 2*packed)
+	assert.Nil(t, r.Scopes.Find(1))
+	assert.NotNil(t, r.Scopes.Find(uint64(perSecond*(seconds-doneAfter/second))))
+}
+
+// beginAtOnce begins a scope without waiting for the next batch.
+func (r *rig) beginAtOnce(s activity.Scope) uint64 {
+	r.lastID++
+	s.ID = r.lastID
+	s.Start = t0
+	r.Scopes.begin(&s)
+	return s.ID
 }
 
 func TestScopesThatNeverEndAndLaunchesThatNeverComeAreBounded(t *testing.T) {

@@ -28,7 +28,7 @@ const (
 	doneAfter = limits.LaunchPatience
 
 	// thinEvery is the time between two rounds of thinning out.
-	thinEvery = int64(5 * time.Second)
+	thinEvery = int64(2 * time.Second)
 )
 
 // live joins the records of a running process. A record may come before or after its launch and its scope.
@@ -216,6 +216,7 @@ func (j *live) Forget() {
 	if j.Timeline.Now-j.thinnedAt >= thinEvery {
 		j.thinnedAt = j.Timeline.Now
 		j.thin()
+		j.restQuietScopes()
 	}
 }
 
@@ -240,4 +241,17 @@ func (j *live) thin() {
 	j.launches.parked.Thin(crowded, func(l *launch) bool {
 		return longAgo(l.lastRecord) && (l.scope == nil || isOver(l.scope))
 	})
+}
+
+// restQuietScopes makes room in a process with very many requests.
+func (j *live) restQuietScopes() {
+	now := j.Timeline.Now
+	scopes := j.Scopes
+	scopes.resting.forgetOld(now - doneAfter)
+	if scopes.plain.Len() <= packed {
+		return
+	}
+	isQuietSince := func(t int64) bool { return t != 0 && now-t > restAfter }
+	scopes.rest(func(s *Scope) bool { return s.Ended && isQuietSince(s.End) && isQuietSince(s.lastRecord) })
+	scopes.summaries.Thin(crowded, isQuietSince)
 }

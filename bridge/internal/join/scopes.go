@@ -89,6 +89,7 @@ type Scopes struct {
 	rotatedAt int64
 
 	dormant dormantScopes
+	resting restingScopes
 
 	rangeNames  naming.Ranges
 	unlabelled  naming.Labels
@@ -136,7 +137,8 @@ func (t *Scopes) Process(batch *activity.Batch) {
 	t.announce()
 }
 
-// Find returns the scope with an id, or nil. A dormant scope begins now, since something refers to it.
+// Find returns the scope with an id, or nil. A dormant scope begins now, and a resting one wakes, since something
+// refers to it.
 func (t *Scopes) Find(id uint64) *Scope {
 	s := t.FindAwake(id)
 	if s != nil {
@@ -144,7 +146,7 @@ func (t *Scopes) Find(id uint64) *Scope {
 	}
 	dormant := t.dormant.take(id)
 	if dormant == nil {
-		return nil
+		return t.wake(id)
 	}
 	// While a batch's scopes begin, Process announces them, after their ends are known.
 	isAnnounced := len(t.unannounced) == 0
@@ -159,7 +161,7 @@ func (t *Scopes) Find(id uint64) *Scope {
 	return s
 }
 
-// FindAwake returns the scope with an id, or nil if that is unknown or dormant.
+// FindAwake returns the scope with an id, or nil if that is unknown, dormant or resting.
 func (t *Scopes) FindAwake(id uint64) *Scope {
 	s, ok := t.plain.Get(id)
 	if !ok {
@@ -199,7 +201,18 @@ func (t *Scopes) begin(given *activity.Scope) {
 	}
 	s.Labels = s.Labels.ForChild(given, meaning)
 	s.Outside = isOutside(given, parent, meaning.Author)
+	t.place(s, given, parent, meaning)
+	if t.config.Listener != nil {
+		if parent != nil {
+			s.Ranges = parent.Ranges
+		}
+		s.Ranges = t.rangeNames.Of(given, s.Ranges)
+		t.unannounced = append(t.unannounced, newScope{given, s})
+	}
+}
 
+// place puts a new scope into its trace, its table and its request. The parent may be nil.
+func (t *Scopes) place(s *Scope, given *activity.Scope, parent *Scope, meaning naming.Meaning) {
 	if s.Outside {
 		t.summaries.BeginOutside(&s.Scope)
 	} else {
@@ -212,13 +225,6 @@ func (t *Scopes) begin(given *activity.Scope) {
 	}
 	if t.config.Follower != nil {
 		t.config.Follower.BeginScope(given, s, parent)
-	}
-	if t.config.Listener != nil {
-		if parent != nil {
-			s.Ranges = parent.Ranges
-		}
-		s.Ranges = t.rangeNames.Of(given, s.Ranges)
-		t.unannounced = append(t.unannounced, newScope{given, s})
 	}
 }
 

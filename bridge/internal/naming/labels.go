@@ -5,6 +5,8 @@
 package naming
 
 import (
+	"reflect"
+
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/limits"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/meter"
@@ -48,6 +50,21 @@ func (l *Labels) NoteSpan(span *SpanUse) {
 	if l.source == spanName && l.span == nil {
 		l.span = span
 	}
+}
+
+// SharedLabels lets many scopes use one copy of the same labels.
+type SharedLabels map[*meter.Operation]*Labels
+
+// Like returns a copy of some resolved labels, which keeps none of the program's spans alive.
+func (all SharedLabels) Like(l *Labels) *Labels {
+	shared := all[l.Operation]
+	if shared != nil && shared.Name == l.Name && reflect.DeepEqual(shared.Attributes, l.Attributes) {
+		return shared
+	}
+	shared = new(*l)
+	shared.span = &SpanUse{countedName: l.Name}
+	all[l.Operation] = shared
+	return shared
 }
 
 // ForChild returns the labels of a scope whose parent has l. The meaning is that of the scope's name.

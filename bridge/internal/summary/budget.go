@@ -8,6 +8,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/interval"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/limits"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/work"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/aging"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
@@ -23,13 +24,17 @@ const (
 
 	// The ranges of libraries may take 1/libraryDivisor of a trace and of the rate.
 	libraryDivisor = 64
+
+	// A trace that has used no more than 1/smallDivisor of its spans is forgotten with its spans in a busy process.
+	smallDivisor = 32
 )
 
 // A budget deals out spans: per summary, per trace and per second. This file has the rules for summaries and shares,
 // and ownbudget.go those for the spans that the bridge makes of scopes and logs.
 type budget struct {
-	config Config
-	traces aging.Map[[16]byte, *traceBudget] // the program's
+	config   Config
+	timeline *work.Timeline
+	traces   aging.Map[[16]byte, *traceBudget] // the program's
 
 	// unscopedTrace is the trace that the present window's ranges share when they have no span above them, or nil.
 	unscopedTrace *traceBudget
@@ -41,10 +46,11 @@ type budget struct {
 	filledAt      int64
 }
 
-func newBudget(config Config) *budget {
+func newBudget(config Config, timeline *work.Timeline) *budget {
 	rate := float64(config.SpansPerSecond)
 	b := &budget{
 		config:        config,
+		timeline:      timeline,
 		tokens:        rate,
 		ownTokens:     rate / ownDivisor,
 		libraryTokens: rate / libraryDivisor,
@@ -55,8 +61,9 @@ func newBudget(config Config) *budget {
 
 // A traceBudget counts our spans in a trace. Once it is spent, summaries go to one continuation after another.
 type traceBudget struct {
-	spans    int // with the places that are reserved for summaries
-	reserved int // the open summaries that hold such a place
+	spans    int   // with the places that are reserved for summaries
+	reserved int   // the open summaries that hold such a place
+	usedAt   int64 // when it was last looked up, if it is the program's
 
 	// These counts are parts of spans.
 	ownSpans       int
@@ -99,7 +106,16 @@ func (b *budget) programTrace(id [16]byte) *traceBudget {
 		t = &traceBudget{}
 		b.traces.Put(id, t)
 	}
+	t.usedAt = b.timeline.Now
 	return t
+}
+
+// thin forgets the program's traces that have had few spans, and those long ago, if it knows more than crowded traces.
+func (b *budget) thin(crowded int, longAgo func(time int64) bool) {
+	b.traces.Thin(crowded, func(t *traceBudget) bool {
+		isSmall := t.spans <= b.config.SpansPerTrace/smallDivisor && !t.continuation.IsValid()
+		return isSmall && t.reserved == 0 && longAgo(t.usedAt)
+	})
 }
 
 // takeReservation returns the trace in which a parent has reserved a place for its first summary, or nil.

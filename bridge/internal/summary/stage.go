@@ -114,7 +114,7 @@ func NewStage(config Config, timeline *work.Timeline, m *meter.Meter, namer *nam
 		meter:    m,
 		namer:    namer,
 		out:      out,
-		budget:   newBudget(config),
+		budget:   newBudget(config, timeline),
 		unscoped: parent{traced: config.Unscoped, openScopes: 1},
 	}
 	return &Stage{
@@ -176,7 +176,8 @@ func (st *Stage) Rotate() {
 }
 
 // Thin forgets the program's spans that have no open scope and whose last record came long ago, if it knows more
-// than crowded spans.
+// than crowded spans. It does the same with the traces that have had few spans.
 func (st *Stage) Thin(crowded int, longAgo func(time int64) bool) {
 	st.parents.bySpan.Thin(crowded, func(p *parent) bool { return longAgo(p.lastRecord) && p.openScopes == 0 })
+	st.budget.thin(crowded, longAgo)
 }

@@ -91,6 +91,18 @@ func TestThinningForgetsOnlySpansThatAreDone(t *testing.T) {
 	assert.Equal(t, 2, r.parents.bySpan.Len())
 }
 
+func TestThinningKeepsTheBudgetOfALargeTrace(t *testing.T) {
+	r := newRig()
+	for i := range byte(100) {
+		r.budget.programTrace([16]byte{i}).spans = 1
+	}
+	large := r.budget.programTrace([16]byte{0})
+	large.spans = r.config.SpansPerTrace / 2
+	r.Thin(10, func(at int64) bool { return at == t0 })
+	assert.Equal(t, 1, r.budget.traces.Len())
+	assert.Same(t, large, r.budget.programTrace([16]byte{0}))
+}
+
 func TestLogsGiveBackTheirRoom(t *testing.T) {
 	r := newRig()
 	s := r.begin(activity.Scope{Span: spanNumbered(0), Kind: activity.ScopeSample})
