@@ -115,13 +115,14 @@ func New(sink Sink, config Config) (*Bridge, error) {
 	b.joiner = in.newJoiner(joinConfig)
 	b.runs = join.NewRuns(joinConfig, b.addRun)
 	b.failures = failure.NewJudge(failure.Config{
-		Timeline: b.timeline,
-		Devices:  b.devices,
-		Scopes:   b.scopes,
-		Joiner:   b.joiner,
-		OwnerOf:  ownerOf,
-		Xids:     b.cost.Xids,
-		Report:   b.reportFailure,
+		Timeline:     b.timeline,
+		Devices:      b.devices,
+		Scopes:       b.scopes,
+		Joiner:       b.joiner,
+		OwnerOf:      ownerOf,
+		Xids:         b.cost.Xids,
+		MemoryBefore: b.cost.MemoryBefore,
+		Report:       b.reportFailure,
 	})
 	return b, nil
 }

@@ -91,6 +91,39 @@ func TestThrottling(t *testing.T) {
 	}
 }
 
+func TestARefusalGetsTheFreeMemoryFromTheDriverAndTheLaterAllocations(t *testing.T) {
+	for name, want := range map[string]string{
+		"cudaMalloc":     "in cudaMalloc while about 5.0 GB of 80 GB were free.",
+		"cudaMallocHost": "in cudaMallocHost.",
+	} {
+		m := newMachine(t)
+		failures := &failureObserver{}
+		p := m.process(Config{Observers: []Observer{failures}})
+		m.moreReadings = func(during interval.Interval) []activity.CounterSample {
+			at := interval.New(during.End, during.End)
+			used := map[int64]float64{2 * second: 10e9}[during.End] // The process is gone by the next reading.
+			return []activity.CounterSample{
+				counterSample(semconv.MetricMemoryUsage.Name, at, used),
+				counterSample(semconv.MetricMemoryLimit.Name, at, 80e9),
+			}
+		}
+		m.runUntil(2500 * ms)
+		at := t0 + m.now - processBehind
+		send(p, &activity.Batch{
+			Time:  t0 + m.now,
+			Calls: []activity.Call{{Kind: activity.CallAllocate, Name: name, Thread: 7, Start: at, End: at, Error: refused}},
+			Allocations: []activity.Allocation{
+				{Device: 3, Address: 1, Bytes: 10e9, Time: at - second},
+				{Device: 3, Address: 2, Bytes: 75e9, Time: at - 2*ms},
+				{Device: 3, Address: 1, Bytes: 10e9, Time: at - ms, Freed: true},
+			},
+		})
+		m.runUntil(5 * second)
+		require.Len(t, failures.diagnoses, 1)
+		assert.Contains(t, failures.diagnoses[0].Findings[0].Message(), want)
+	}
+}
+
 func TestAnXidGoesToTheProcessThatFaultedThen(t *testing.T) {
 	m := newMachine(t)
 	failures := &failureObserver{}

@@ -22,6 +22,9 @@ type condition struct {
 	peakClock float64 // the highest that the multiprocessors' clock has been
 	throttles []throttleHistory
 	xids      []xid // oldest first
+
+	usedMemory  sampleHistory // in bytes
+	totalMemory float64
 }
 
 // A throttleHistory holds the share of the time in which the clocks were held down for one reason.
@@ -107,6 +110,22 @@ func (p *Process) Xids(device *work.Device, during interval.Interval) (codes []i
 		}
 	})
 	return codes
+}
+
+// MemoryBefore returns the driver's last reading of a device's memory up to a time, unless that is too old.
+func (p *Process) MemoryBefore(device *work.Device, at int64) (reading work.MemoryReading, isKnown bool) {
+	skew := p.alignment.skew
+	p.withDevice(device, func(g *gpu) {
+		history := &g.condition.usedMemory
+		i := history.firstAfter(at+skew) - 1
+		if i < 0 || g.condition.totalMemory <= 0 {
+			return
+		}
+		last := history.points[i]
+		reading = work.MemoryReading{Time: last.End - skew, Used: int64(last.value), Total: int64(g.condition.totalMemory)}
+		isKnown = at-reading.Time <= readingLifetime
+	})
+	return reading, isKnown
 }
 
 // MemoryByDriver returns the device memory that the process holds by the driver's latest readings, with their time.

@@ -217,6 +217,9 @@ func (g *gpu) takeForFindings(metric *semconv.Metric, p point, dimensions []acti
 		g.listed.add(metric, p, dimensions)
 	case semconv.MetricMemoryUsage:
 		g.memory = p
+		g.condition.usedMemory.add(p)
+	case semconv.MetricMemoryLimit:
+		g.condition.totalMemory = p.value
 	case semconv.MetricThrottled:
 		g.condition.addThrottle(p, dimensions)
 	case semconv.MetricXidErrors:

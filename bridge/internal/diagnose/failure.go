@@ -61,11 +61,17 @@ func describeAllocation(failure *work.Failure) string {
 		text += " of " + bytesText(failure.Bytes)
 	}
 	text += " failed with " + errorText(failure)
+	free := bytesText(failure.Free)
+	conclusion := ", so the allocator had"
+	if failure.FreeIsEstimate {
+		free = "about " + free
+		conclusion = ", so the allocator probably had"
+	}
 	if failure.Total > 0 {
-		text += fmt.Sprintf(" while %s of %s were free", bytesText(failure.Free), bytesText(failure.Total))
+		text += fmt.Sprintf(" while %s of %s were free", free, bytesText(failure.Total))
 	}
 	if failure.Bytes > 0 && failure.Bytes < failure.Free {
-		text += ", so the allocator had a limit of its own or found no piece that was large enough"
+		text += conclusion + " a limit of its own or found no piece that was large enough"
 	}
 	return text
 }

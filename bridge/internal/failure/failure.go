@@ -42,6 +42,9 @@ type Config struct {
 	// Xids returns the codes of the Xid errors that a device may have had during an interval.
 	Xids func(*work.Device, interval.Interval) []int64
 
+	// MemoryBefore returns the driver's last reading of a device's memory before a time, if that is recent.
+	MemoryBefore func(*work.Device, int64) (work.MemoryReading, bool)
+
 	// Report takes each failure, with the scope of its request. That is nil for work outside any scope.
 	Report func(*work.Failure, *join.Scope)
 }
@@ -49,10 +52,11 @@ type Config struct {
 // A Judge follows the errors of one process. It is not safe for concurrent use.
 type Judge struct {
 	Config
-	refusals  []*refusal
-	incidents []*incident
-	history   history
-	errors    []sighting // of the present batch
+	refusals    []*refusal
+	incidents   []*incident
+	history     history
+	allocations allocationLog
+	errors      []sighting // of the present batch
 }
 
 // NewJudge returns a judge that has seen no error.
@@ -66,6 +70,7 @@ type sighting struct {
 
 // Process takes a batch whose work has been joined, and reports the failures that have become certain.
 func (j *Judge) Process(batch *activity.Batch) {
+	j.allocations.add(batch.Allocations)
 	j.collectErrors(batch)
 	for _, known := range j.incidents {
 		known.noteRecovery(batch)
@@ -143,6 +148,9 @@ func (j *Judge) newFailure(errorType string, f *activity.Failure) *work.Failure 
 	}
 	if device != nil {
 		failure.Device = device.Identity.ID()
+	}
+	if f.Kind == activity.OutOfMemory {
+		j.estimateFreeMemory(failure, device)
 	}
 	return failure
 }

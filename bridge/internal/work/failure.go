@@ -21,6 +21,9 @@ type Failure struct {
 	// Free and Total are the bytes of the device's memory. Total is zero if both are unknown.
 	Free, Total int64
 
+	// FreeIsEstimate says that Free rests on an earlier reading by the driver, and was not measured at the failure.
+	FreeIsEstimate bool
+
 	// Kernels has the names of the kernels that were in flight at a fault, in the order of their launches.
 	Kernels []string
 
@@ -29,4 +32,10 @@ type Failure struct {
 
 	// Suspects are the requests that had work in flight at a fault, or else the one that first got its error.
 	Suspects []Owner
+}
+
+// A MemoryReading is what the driver has said about a device's memory at a time, in bytes.
+type MemoryReading struct {
+	Time        int64
+	Used, Total int64
 }
