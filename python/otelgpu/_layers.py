@@ -47,7 +47,9 @@ def patch(_torch: object) -> None:
     """Begins to watch the calls of modules and the nodes of autograd."""
     if not _stacks.start():
         return
+    # A layer may be named inside a compiled function.
     hide_module_from_dynamo(__name__)
+    hide_module_from_dynamo(_library.__name__)
     if not _watch_modules():
         _library.warn("stacks will lack their layer, since this PyTorch calls its modules in an unknown way")
     try:

@@ -91,6 +91,7 @@ func compareLayers(t *testing.T, profiled llamaSteps, work []stackedRecord) {
 	maps.Copy(all, got)
 	var worst float64
 	for _, layer := range slices.Sorted(maps.Keys(all)) {
+		assert.Equal(t, want[layer].count, got[layer].count, "the records of %q", layer)
 		scale := max(float64(want[layer].ns), smallLayer*float64(whole))
 		difference := float64(got[layer].ns-want[layer].ns) / scale
 		worst = max(worst, math.Abs(difference))
@@ -178,7 +179,8 @@ func TestDeviceTimeByLayerIsThatOfTorchProfiler(t *testing.T) {
 }
 
 func hasFunction(stack *activity.Stack, function string) bool {
-	return stack != nil && slices.ContainsFunc(stack.Frames, func(f activity.Frame) bool { return f.Function == function })
+	isWanted := func(frame activity.Frame) bool { return frame.Function == function }
+	return stack != nil && slices.ContainsFunc(stack.Frames, isWanted)
 }
 
 // checkCompiledNodes checks the graph that torch.compile has captured, whose nodes are launched by generated code.

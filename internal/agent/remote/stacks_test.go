@@ -8,10 +8,10 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 )
 
-// placeIn returns the body of eventPlace for a place that has only a layer.
-func placeIn(layer uint64, target uint32) []byte {
+// placeOf returns the body of eventPlace for a place that has only the layer with the key 1.
+func placeOf(target uint32) []byte {
 	body := make([]byte, placeSize)
-	order.PutUint64(body[placeLayer:], layer)
+	order.PutUint64(body[placeLayer:], 1)
 	order.PutUint32(body[placeTarget:], target)
 	return body
 }
@@ -23,10 +23,10 @@ func TestAWindowsStacksAreNotTakenForAnothers(t *testing.T) {
 	)
 	s := newStackEvents()
 	s.add(eventLayer, 1, []byte("mlp"))
-	s.add(eventPlace, first|5, placeIn(1, targetLaunch))
-	s.add(eventPlace, 70, placeIn(1, targetNode))
+	s.add(eventPlace, first|5, placeOf(targetLaunch))
+	s.add(eventPlace, 70, placeOf(targetNode))
 	s.add(eventClone, 71, order.AppendUint64(nil, 70))
-	s.add(eventPlace, 1000^9<<hostCallShift, placeIn(1, targetHostCall))
+	s.add(eventPlace, 1000^9<<hostCallShift, placeOf(targetHostCall))
 	b := activity.Batch{
 		Launches: []activity.Launch{{Correlation: second | 5}, {Correlation: first | 5}},
 		Records:  []activity.Record{{Correlation: second | 6, Node: 71}, {Correlation: first | 6, Node: 71}},
@@ -42,7 +42,7 @@ func TestAWindowsStacksAreNotTakenForAnothers(t *testing.T) {
 func TestAStackFindsItsLaunchAfterTheIDsHaveWrapped(t *testing.T) {
 	s := newStackEvents()
 	s.add(eventLayer, 1, []byte("mlp"))
-	s.add(eventPlace, 5, placeIn(1, targetLaunch))
+	s.add(eventPlace, 5, placeOf(targetLaunch))
 	b := activity.Batch{Launches: []activity.Launch{{Correlation: 3<<32 | 5}}}
 	s.fillIn(&b, false)
 	assert.NotZero(t, b.Launches[0].Stack)

@@ -117,11 +117,11 @@ def compile_once():
         graphs.append(graph)
         return lambda *inputs: (gpu.expect(gpu.launch(), layer="0", backward=False), graph(*inputs))[1]
 
-    model = nn.Sequential(torch.compile(Block(), backend=backend, fullgraph=True))
+    model = nn.Sequential(torch.compile(Block(), backend=backend))
     for _ in range(3):
         model(torch.ones(2, 4))
     assert len(graphs) == 1
-    assert dict(torch._dynamo.utils.counters["frames"]) in ({}, {"total": 1, "ok": 1})
+    assert dict(torch._dynamo.utils.counters["frames"]) == {"total": 1, "ok": 1}, "no frame of the hook's is compiled"
 
 
 gpu.start()

@@ -169,7 +169,7 @@ def measure(step):
     answer["end"] = time.monotonic_ns()
     counters = torch._dynamo.utils.counters
     answer["result"] = result.detach().double().sum().item()
-    answer["compilations"] = counters["stats"]["unique_graphs"]
+    answer["compilations"] = counters["stats"]["unique_graphs"] + counters["frames"]["total"]
     answer["breaks"] = sum(counters["graph_break"].values())
     return answer
 

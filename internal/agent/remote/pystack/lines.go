@@ -2,8 +2,8 @@ package pystack
 
 import "math"
 
-// This file reads the line tables of CPython. Its source describes them in Objects/lnotab_notes.txt, and from 3.11 on in
-// Objects/locations.md or InternalDocs/code_objects.md.
+// This file reads the line tables of CPython. Its source describes them in Objects/lnotab_notes.txt, and from 3.11 on
+// in Objects/locations.md or InternalDocs/code_objects.md.
 
 // instructionSize is the bytes of an instruction.
 const instructionSize = 2
