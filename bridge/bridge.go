@@ -202,7 +202,7 @@ func (b *Bridge) Measure(m Measurement) { b.out.measure(m) }
 func (b *Bridge) addWork(w *join.Work) {
 	w.Device.Metrics.Add(&w.Record, w.Launched, w.Names.Short, &w.Names.Series)
 	b.overhead.Add(&w.Item)
-	b.accounts.AddWork(w)
+	request := b.accounts.AddWork(w)
 	if w.Scope == nil {
 		b.cost.Add(w.Interval(), activity.LevelFull, w.Device, nil, nil)
 		b.summaries.Add(&w.Item, w.Device, nil)
@@ -213,7 +213,7 @@ func (b *Bridge) addWork(w *join.Work) {
 		b.summaries.Add(&w.Item, w.Device, scope)
 	}
 	if b.notifier != nil {
-		b.notifier.showWork(w)
+		b.notifier.showWork(w, request)
 	}
 }
 

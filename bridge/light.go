@@ -21,7 +21,7 @@ func (b *Bridge) addRun(r *join.Run) {
 		r.Device.Metrics.AddTally(&r.Tallies[i], name.Short, &name.Series)
 	}
 	r.Device.Metrics.AddHeld(r.Interval())
-	b.accounts.AddRun(r)
+	request := b.accounts.AddRun(r)
 	if r.Scope == nil {
 		b.cost.Add(r.Interval(), activity.LevelLight, r.Device, nil, nil)
 		b.summaries.AddRun(&r.Run, r.Device, nil)
@@ -35,7 +35,7 @@ func (b *Bridge) addRun(r *join.Run) {
 		b.failures.AddUntimed(r)
 	}
 	if b.notifier != nil {
-		b.notifier.showRun(r)
+		b.notifier.showRun(r, request)
 	}
 }
 

@@ -48,13 +48,14 @@ func (n *notifier) ScopeEnded(s *join.Scope) {
 	}
 }
 
-func (n *notifier) showWork(w *join.Work) {
+func (n *notifier) showWork(w *join.Work, request uint64) {
 	n.record = Record{
 		Record:     w.Record,
 		Names:      w.Names.Name,
 		Stack:      w.Stack,
 		Owner:      ownerOf(w.Scope),
 		Labelling:  labellingOf(w.Scope),
+		Request:    request,
 		Launched:   w.Launched,
 		Thread:     shownThread(w.Thread, w.Scope),
 		Correction: w.Correction,
@@ -64,8 +65,9 @@ func (n *notifier) showWork(w *join.Work) {
 	}
 }
 
-func (n *notifier) showRun(r *join.Run) {
+func (n *notifier) showRun(r *join.Run, request uint64) {
 	n.run = Run{Run: r.Run.Run, Owner: ownerOf(r.Scope), Labelling: labellingOf(r.Scope), Names: n.run.Names[:0]}
+	n.run.Request = request
 	n.run.Thread = shownThread(r.Thread, r.Scope)
 	for _, name := range r.Names {
 		n.run.Names = append(n.run.Names, name.Name)

@@ -123,6 +123,7 @@ type Record struct {
 	Owner Owner
 	Labelling
 
+	Request    uint64 // as in the diagnoses that account for the work
 	Launched   int64  // the time of the launch, or zero if that is unknown
 	Thread     uint32 // the thread, or the goroutine's lane, that launched the work
 	Correction int64  // how far the record was moved so that it does not start before its launch
@@ -134,6 +135,8 @@ type Run struct {
 	activity.Run
 	Owner Owner
 	Labelling
+
+	Request uint64 // as in the diagnoses that account for the work
 
 	// Names has the name of each tally, such as that of a kernel or "memcpy HtoD". An observer may keep the
 	// pointers, but not the list.

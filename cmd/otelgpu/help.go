@@ -11,6 +11,7 @@ var examples = map[string]string{
 	"otelgpu": `  otelgpu doctor                        # what works on this machine
   otelgpu run -- python serve.py        # trace a program as it is
   otelgpu explain run.otelgpu           # why a recorded run was slow
+  otelgpu diff old.otelgpu new.otelgpu  # what changed between two runs
   otelgpu view run.otelgpu              # a recording as a timeline
   otelgpu replay trace.json.gz --report # a profiler's trace, with no GPU`,
 	"doctor": `  otelgpu doctor

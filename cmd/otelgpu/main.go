@@ -41,6 +41,9 @@ func main() {
 	if cmd.Name() == "run" {
 		os.Exit(exitRunFailed)
 	}
+	if cmd.Name() == "diff" {
+		os.Exit(exitCodeOfDiff(err))
+	}
 	os.Exit(exitFailed)
 }
 
@@ -57,7 +60,8 @@ func newRootCommand(link *supervise.Link) *cobra.Command {
 			cancelOnSignal(cmd)
 		},
 	}
-	root.AddCommand(newReplayCommand(), newExplainCommand(), newViewCommand(), newDoctorCommand(), newCountersCommand())
+	root.AddCommand(newReplayCommand(), newExplainCommand(), newDiffCommand(), newViewCommand())
+	root.AddCommand(newDoctorCommand(), newCountersCommand())
 	root.AddCommand(liveCommands(link)...)
 	root.Flags().Bool("version", false, "print the version") // Cobra's own flag would also take -v.
 	root.SetVersionTemplate("otelgpu {{.Version}}\n")

@@ -96,8 +96,8 @@ func NewStage(config Config) *Stage {
 	return st
 }
 
-// AddWork takes a joined record. It is on the hot path, and must not allocate.
-func (st *Stage) AddWork(w *join.Work) {
+// AddWork takes a joined record, and returns the id of its request. It is on the hot path, and must not allocate.
+func (st *Stage) AddWork(w *join.Work) (request uint64) {
 	p := piece{launched: w.Launched, start: w.Start, end: w.End, launches: 1, device: uint8(w.Device.Slot)}
 	if p.launched == 0 {
 		p.launched = p.start
@@ -114,10 +114,11 @@ func (st *Stage) AddWork(w *join.Work) {
 		p.traits = isGraph
 	}
 	st.addPiece(r, &p)
+	return r.id
 }
 
-// AddRun takes a joined run. It must not allocate.
-func (st *Stage) AddRun(run *join.Run) {
+// AddRun takes a joined run, and returns the id of its request. It must not allocate.
+func (st *Stage) AddRun(run *join.Run) (request uint64) {
 	p := piece{
 		launched: run.Launched,
 		start:    run.Start,
@@ -138,6 +139,7 @@ func (st *Stage) AddRun(run *join.Run) {
 		st.noteCopiesOfRun(r.ledger, run)
 	}
 	st.addPiece(r, &p)
+	return r.id
 }
 
 func (st *Stage) addPiece(r *request, p *piece) {

@@ -66,6 +66,14 @@ type Blocker struct {
 	Time    int64      // of the wait
 }
 
+// AllFindings returns the findings with those that are too small to matter in this stretch alone, in no order.
+func (d *Diagnosis) AllFindings() []Finding {
+	if d.all == nil {
+		return d.Findings
+	}
+	return d.all
+}
+
 // Clone returns a copy that shares nothing with d that the bridge changes.
 func (d *Diagnosis) Clone() *Diagnosis {
 	clone := *d

@@ -18,11 +18,7 @@ func (g *Digest) Add(d *Diagnosis) {
 	if d.First {
 		g.Requests++
 	}
-	findings := d.all
-	if findings == nil {
-		findings = d.Findings
-	}
-	g.addSum(&Sum{Launches: d.Launches, Account: d.Account, findings: findings})
+	g.addSum(&Sum{Launches: d.Launches, Account: d.Account, findings: d.AllFindings()})
 }
 
 // Merge adds all that another digest holds.

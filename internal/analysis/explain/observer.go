@@ -34,6 +34,8 @@ type Observer struct {
 	setUp     *series            // the work outside any scope that began before the first request
 	ofProcess bridge.Digest      // of the findings that belong to no request
 
+	warmUpRequests map[string]int64 // by operation, once the process has ended
+
 	firstRequest int64 // when the earliest request began
 	hasMembers   bool  // some requests are members of request batches
 

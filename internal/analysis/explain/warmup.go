@@ -70,6 +70,7 @@ func hasKind(findings []bridge.Finding, kind string) bool {
 
 // setWarmUpAside moves the warm-up of a process that has ended from its series to the run.
 func (o *Observer) setWarmUpAside() {
+	o.warmUpRequests = map[string]int64{}
 	first := o.firstOperation()
 	if first != "" && o.isPrelude(first) {
 		o.addWarmUp(first, o.series[first].whole())
@@ -89,6 +90,13 @@ func (o *Observer) setWarmUpAside() {
 			o.addWarmUp(name, warm)
 		}
 	}
+}
+
+// WarmUpOf says how many of an operation's first requests began in the warm-up, and whether the whole operation only
+// prepared for others. The answer is known once the observer has been closed.
+func (o *Observer) WarmUpOf(operation string) (requests int64, isPrelude bool) {
+	requests = o.warmUpRequests[operation]
+	return requests, requests > 0 && o.series[operation] == nil
 }
 
 // firstOperation returns the operation of the process's first request, or "" if it had none.
@@ -130,6 +138,7 @@ func (o *Observer) sumOfRequests(except string) *bridge.Digest {
 
 // addWarmUp adds an operation's warm-up to the run's. A failure, or a warning, is the run's wherever it happened.
 func (o *Observer) addWarmUp(name string, g *bridge.Digest) {
+	o.warmUpRequests[name] += g.Requests
 	w := &o.run.warmUp
 	if g.Account.Total() > 0 {
 		w.account.Add(&g.Account)

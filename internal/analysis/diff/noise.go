@@ -1,0 +1,74 @@
+package diff
+
+import (
+	"math"
+	"slices"
+)
+
+// The requests of one process are no independent samples. The host's speed differs from one process to the next, and
+// falls in spells within one. So noise has a floor that no number of requests lowers, and a run is judged by the
+// median of its groups, which a spell in less than half of it does not move.
+
+const (
+	// hostNoise is the share by which time that the host limits may differ between two runs of one program.
+	hostNoise = 0.06
+
+	// spellNoise takes its place if there are too few groups to see a slow spell.
+	spellNoise = 0.2
+
+	// deviceNoise is the same for the time of all the GPU's work, and kernelNoise for one layer or kernel.
+	deviceNoise = 0.02
+	kernelNoise = 0.05
+
+	// leastGroups is the number of groups from which their spread says something.
+	leastGroups = 4
+
+	// hostReach is how many times the idle time of a request is taken to depend on the host. A host that falls
+	// behind the GPU also decides when the kernels between the gaps run.
+	hostReach = 3
+)
+
+// An estimate is what one request usually takes.
+type estimate struct {
+	median float64
+
+	// spread is how far below the median the quiet groups are. It covers both chance, which goes either way, and a
+	// slow spell that is long enough to raise the median.
+	spread float64
+}
+
+// estimateOf takes the mean of each group, of which there must be one.
+func estimateOf(means []float64) estimate {
+	slices.Sort(means)
+	n := len(means)
+	median := (means[(n-1)/2] + means[n/2]) / 2
+	quiet := means[0]
+	if n >= 2*leastGroups {
+		quiet = means[1] // One odd group, such as that with the last step of a loop, is passed over.
+	}
+	return estimate{median: median, spread: median - quiet}
+}
+
+// A shift is an estimate in both runs.
+type shift struct{ before, after estimate }
+
+func (s shift) change() float64  { return s.after.median - s.before.median }
+func (s shift) larger() float64  { return max(s.before.median, s.after.median) }
+func (s shift) smaller() float64 { return min(s.before.median, s.after.median) }
+
+// noise returns the change that two runs of one program may show, which is no less than a floor.
+func (s shift) noise(floor float64) float64 {
+	return max(floor, math.Hypot(s.before.spread, s.after.spread))
+}
+
+// hostFloor returns the least noise of the part of a request's time that the host decides.
+func hostFloor(wall, steady shift, fewestGroups int) float64 {
+	hostTime := func(wall, steady estimate) float64 {
+		return min(wall.median, hostReach*max(wall.median-steady.median, 0))
+	}
+	share := hostNoise
+	if fewestGroups < leastGroups {
+		share = spellNoise
+	}
+	return share * min(hostTime(wall.before, steady.before), hostTime(wall.after, steady.after))
+}
