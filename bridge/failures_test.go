@@ -266,6 +266,19 @@ func TestALaunchWithoutARecordIsBlamedOnlyIfNoneHasOne(t *testing.T) {
 	}
 }
 
+// A process that aborts takes its last records with it, which leaves only the launches of a capture without any.
+func TestTheCaptureOfAGraphIsNotBlamedOnceLaterWorkHasRun(t *testing.T) {
+	r := newFailureRig(t)
+	setUp := r.request(1)
+	r.kernel(&r.batch, setUp, "captured", ms, 0, 0)
+	r.batch.Records = nil
+	r.kernel(&r.batch, setUp, "ran", 2*ms, 2*ms, 3*ms)
+	r.call(activity.CallWait, r.request(2), 20*ms, faulted)
+	r.send(&r.batch, 50*ms)
+	r.Close()
+	assert.Equal(t, map[uint64]string{2: semconv.ErrorDeviceFault}, r.errorTypes(t))
+}
+
 func TestAFaultOfANewContextIsANewFault(t *testing.T) {
 	r := newFailureRig(t)
 	r.call(activity.CallWait, r.request(1), ms, faulted)

@@ -48,13 +48,17 @@ func (j *live) noteUntimed(r *activity.Record) {
 
 // AppendUnfinished implements [Joiner].
 func (j *live) AppendUnfinished(list []Unfinished, since, until int64) []Unfinished {
+	lastRan := j.lastLaunchesThatRan()
 	for i := range j.launches.recent {
 		l := &j.launches.recent[i]
 		if l.Correlation == 0 || l.Time < since || l.Time >= until {
 			continue
 		}
 		untimed, hasRecord := j.untimed.Get(l.Correlation)
-		if untimed.name == "" && (hasRecord || l.lastRecord != 0) {
+		// CUPTI delivers a thread's records in order. So a launch that has none, while a later one has,
+		// never ran, as in the capture of a graph.
+		isSettled := hasRecord || l.lastRecord != 0 || l.Time < lastRan[l.Thread]
+		if untimed.name == "" && isSettled {
 			continue
 		}
 		list = append(list, Unfinished{
@@ -66,6 +70,18 @@ func (j *live) AppendUnfinished(list []Unfinished, since, until int64) []Unfinis
 		})
 	}
 	return list
+}
+
+// lastLaunchesThatRan returns, for each thread, the time of its latest launch that has had a valid record.
+func (j *live) lastLaunchesThatRan() map[uint32]int64 {
+	times := map[uint32]int64{}
+	for i := range j.launches.recent {
+		l := &j.launches.recent[i]
+		if l.lastRecord != 0 {
+			times[l.Thread] = max(times[l.Thread], l.Time)
+		}
+	}
+	return times
 }
 
 // AppendUnfinished implements [Joiner]. An importer passes on only the launches that have records.
