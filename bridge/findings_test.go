@@ -261,6 +261,42 @@ func TestOtherWorkIsNotToBlameForSlowHostCode(t *testing.T) {
 	assert.Equal(t, []string{semconv.FindingHostBound}, kindsOf(s.digest("work").Findings()))
 }
 
+// Each request waits for a database, and meanwhile the others use a tenth of the device.
+func TestRequestsThatLeaveTheDeviceIdleAreNoQueue(t *testing.T) {
+	forLevels(t, func(t *testing.T, level activity.Level) {
+		s := newSimulation(t, level)
+		for i := range int64(50) {
+			h := s.thread(uint32(i+1), ms+i*10*ms)
+			h.request(uint64(i+1), "work", func() {
+				h.work(100 * ms)
+				h.launch(1, ms)
+				h.wait()
+			})
+		}
+		s.finish(t)
+		assert.Equal(t, []string{semconv.FindingHostBound}, kindsOf(s.digest("work").Findings()))
+		assert.Zero(t, s.digest("work").Account[PartBehind])
+	})
+}
+
+func TestARequestWaitsBehindAllThatAreBeforeItInAQueue(t *testing.T) {
+	forLevels(t, func(t *testing.T, level activity.Level) {
+		s := newSimulation(t, level)
+		for i := range int64(20) {
+			h := s.thread(uint32(i+1), ms)
+			h.request(uint64(i+1), "work", func() {
+				h.now = max(h.now, s.drained) + ms
+				h.launch(4, ms)
+				h.wait()
+			})
+		}
+		s.finish(t)
+		first := s.digest("work").Findings()[0]
+		assert.Equal(t, semconv.FindingQueuedBehind, first.Kind)
+		assert.InEpsilon(t, 190*5*ms, first.Lost, 0.1)
+	})
+}
+
 func TestWorkThatAnotherStreamSlowsIsBehindIt(t *testing.T) {
 	s := newSimulation(t, activity.LevelLight)
 	for i, length := range []int64{2 * ms, 20 * ms} {

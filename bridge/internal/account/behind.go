@@ -57,12 +57,13 @@ func (s *sweep) timeInWait(idle interval.Interval) (queued interval.Interval) {
 func (s *sweep) timeInQueue(idle interval.Interval) (queued interval.Interval) {
 	for _, device := range s.devices() {
 		turns := s.stage.history.during(device, idle)
+		isQueue := followClosely(turns[max(len(turns)-maxProbes, 0):])
 		for i := len(turns) - 1; i >= max(len(turns)-maxProbes, 0); i-- {
 			wait := interval.New(turns[0].Start, turns[i].End).Within(idle)
 			if wait.Length() <= queued.Length() {
 				break
 			}
-			if s.waitedFor(turns[i].request, wait, idle.End) {
+			if s.waitedFor(turns[i].request, wait, idle.End, isQueue) {
 				queued = wait
 				s.queuedOn = device
 			}
@@ -71,9 +72,21 @@ func (s *sweep) timeInQueue(idle interval.Interval) (queued interval.Interval) {
 	return queued
 }
 
+// followClosely reports whether the requests of some turns came one after another, as from a queue. If the device
+// idled between them for most of the time, they only ran while the host was busy with something else.
+func followClosely(turns []turn) bool {
+	var between int64
+	for i := 1; i < len(turns); i++ {
+		if turns[i].request != turns[i-1].request {
+			between += turns[i].Start - turns[i-1].End
+		}
+	}
+	return between == 0 || 2*between <= turns[len(turns)-1].End-turns[0].Start
+}
+
 // waitedFor reports whether the request, which next launched at a time, has waited for the other request whose turn
-// ends a wait.
-func (s *sweep) waitedFor(id uint64, wait interval.Interval, launched int64) bool {
+// ends a wait. isQueue says that the turns of the wait follow closely.
+func (s *sweep) waitedFor(id uint64, wait interval.Interval, launched int64, isQueue bool) bool {
 	r := s.request
 	other, isKnown := s.stage.byID.Get(id)
 	switch {
@@ -82,7 +95,8 @@ func (s *sweep) waitedFor(id uint64, wait interval.Interval, launched int64) boo
 	case r.isMember && other.batch != nil || r.isStep && other.isOutside():
 		return true
 	default:
-		return other.workEnd <= wait.End && launched-wait.End <= max(handOver, wait.Length()/handOverDivisor)
+		isSoon := launched-wait.End <= max(handOver, wait.Length()/handOverDivisor)
+		return isQueue && isSoon && other.workEnd <= wait.End
 	}
 }
 
