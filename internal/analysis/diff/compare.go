@@ -159,7 +159,7 @@ func (c *comparer) addChanges(o *Operation, changes []Change) {
 		c.Changes = append(c.Changes, change)
 	}
 	if o.Verdict != VerdictSame && 2*math.Abs(float64(explained)) < math.Abs(float64(whole)) {
-		c.Changes = append(c.Changes, Change{
+		rest := Change{
 			Kind:      KindOperation,
 			Name:      o.Name,
 			Operation: o.Name,
@@ -167,9 +167,13 @@ func (c *comparer) addChanges(o *Operation, changes []Change) {
 			After:     o.After.Wall,
 			Change:    whole - explained,
 			Message:   "No single layer, kernel or finding of its own explains this part of the change.",
-			rank:      rankConsequence,
-			impact:    o.impact,
-		})
+			rank:      rankCause,
+			impact:    math.Abs(float64(whole-explained)) * float64(o.After.Requests),
+		}
+		if o.After.Launches == 0 {
+			rest.rank = rankConsequence // Its requests are members of batches, whose own changes say more.
+		}
+		c.Changes = append(c.Changes, rest)
 	}
 	c.Operations = append(c.Operations, *o)
 }

@@ -64,6 +64,9 @@ func (a *attribution) largestFirst(items []item) [][]item {
 	sizes := map[string]float64{}
 	for _, kernel := range kernels {
 		sizes[kernel[0].kernel] = math.Abs(a.shiftOf(kernel, a.measure).change())
+		if isTransfer(kernel[0]) && !a.isTimed() {
+			sizes[kernel[0].kernel] = 0 // Its many launches would only hide the kernel that it prepares for.
+		}
 	}
 	slices.SortStableFunc(kernels, func(x, y []item) int { return cmp.Compare(sizes[y[0].kernel], sizes[x[0].kernel]) })
 	return kernels

@@ -3,8 +3,8 @@ package diff
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
-	"strings"
 )
 
 // Some runs have no requests, or name them differently. Their work is then compared as a whole, by GPU time alone,
@@ -18,8 +18,11 @@ const (
 	// leastRestShare is the share of each run's GPU time that must be outside the shared operations.
 	leastRestShare = 0.5
 
-	// leastCommonShare is the share of that work that must be in kernels which both runs have.
-	leastCommonShare = 0.2
+	// leastCommonShare is the share of that work that must be in kernels which agree on the runs' lengths.
+	leastCommonShare = 0.25
+
+	// ratioTolerance is the share by which such kernels may disagree.
+	ratioTolerance = 0.1
 )
 
 // compareRest compares the work outside the operations that the runs share, if that is most of it.
@@ -81,35 +84,57 @@ func restOf(these, others map[string][]*side) *side {
 	return rest
 }
 
-// lengthRatio returns how many times as often the later run launched the kernels of both: the median, weighted by the
-// kernels' time. It returns zero if the runs have too few kernels in common.
+// A vote is what one kernel says of the lengths of two runs.
+type vote struct {
+	ratio  float64 // of its launches; zero unless both runs have it
+	weight shift
+}
+
+// lengthRatio returns how many times as often the later run launched its kernels. It returns zero unless much of the
+// work of each run agrees on that.
 func lengthRatio(p pair) float64 {
 	weightOf := countOf
 	if p.isTimed() {
 		weightOf = timeOf
 	}
-	type vote struct{ ratio, weight float64 }
 	var votes []vote
-	var all, common float64
 	for _, items := range split(itemsOf(p.before.work, p.after.work), kernelOf) {
-		if strings.HasPrefix(items[0].kernel, "memcpy") || strings.HasPrefix(items[0].kernel, "memset") {
+		if isTransfer(items[0]) {
 			continue // Every program has those.
 		}
-		launches := p.shiftOf(items, countOf)
-		weight := p.shiftOf(items, weightOf).before.median
-		all += weight
-		if launches.smaller() > 0 {
-			common += weight
-			votes = append(votes, vote{launches.after.median / launches.before.median, weight})
+		v := vote{weight: p.shiftOf(items, weightOf)}
+		if launches := p.shiftOf(items, countOf); launches.smaller() > 0 {
+			v.ratio = launches.after.median / launches.before.median
+		}
+		votes = append(votes, v)
+	}
+	ratio := medianRatio(votes)
+	var all, agreeing shift
+	for _, v := range votes {
+		all.before.median += v.weight.before.median
+		all.after.median += v.weight.after.median
+		if math.Abs(v.ratio-ratio) < ratioTolerance*ratio {
+			agreeing.before.median += v.weight.before.median
+			agreeing.after.median += v.weight.after.median
 		}
 	}
-	if common < leastCommonShare*all {
+	if agreeing.before.median < leastCommonShare*all.before.median ||
+		agreeing.after.median < leastCommonShare*all.after.median {
 		return 0
 	}
+	return ratio
+}
+
+// medianRatio returns the weighted median of the votes that have a ratio, or zero.
+func medianRatio(votes []vote) float64 {
+	votes = slices.DeleteFunc(slices.Clone(votes), func(v vote) bool { return v.ratio == 0 })
 	slices.SortFunc(votes, func(a, b vote) int { return cmp.Compare(a.ratio, b.ratio) })
-	remaining := common / 2
+	var remaining float64
 	for _, v := range votes {
-		remaining -= v.weight
+		remaining += v.weight.before.median / 2
+	}
+	for _, v := range votes {
+		remaining -= v.weight.before.median
 		if remaining <= 0 {
 			return v.ratio
 		}

@@ -6,6 +6,10 @@ const (
 
 	// maxGroups is the number of groups that those blocks become when it has ended.
 	maxGroups = 12
+
+	// groupSize is the number of requests that a group should have, so that a cost which only every second or
+	// third request pays is in each group.
+	groupSize = 4
 )
 
 // A series sums the requests of one operation in one process. It keeps their order, in blocks of requests that follow
@@ -93,7 +97,11 @@ func (o *operation) add(r *Run, s *series, warmUpRequests int64) {
 	}
 	first := s.firstBlockAfter(warmUpRequests)
 	blocks := s.last + 1 - first
-	used := min(blocks, maxGroups)
+	var requests float64
+	for _, sum := range s.rows[idRequests][first:] {
+		requests += sum.count
+	}
+	used := min(blocks, maxGroups, max(int(requests)/groupSize, leastGroups))
 	for id, row := range s.rows {
 		id = fit(r, o.rows, id, r.rows >= maxRows)
 		for block, sum := range row[first : s.last+1] {

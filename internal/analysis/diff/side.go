@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 )
@@ -132,6 +133,11 @@ func split(items []item, nameOf func(item) string) [][]item {
 		lists = append(lists, byName[name])
 	}
 	return lists
+}
+
+// isTransfer reports whether an item is a copy or a set, by the names that the bridge gives those.
+func isTransfer(it item) bool {
+	return strings.HasPrefix(it.kernel, "memcpy") || strings.HasPrefix(it.kernel, "memset")
 }
 
 func kernelOf(it item) string      { return it.kernel }
