@@ -7,7 +7,7 @@ import (
 
 // A Comparison says what changed between two runs. Its times are the nanoseconds of one request or step.
 type Comparison struct {
-	// Changes are the causes that are beyond noise, and no two count the same time. The chief cause comes first.
+	// Changes are the causes that are beyond noise. The chief cause comes first.
 	Changes []Change `json:"changes"`
 
 	// Operations are those of both runs, the most changed first.

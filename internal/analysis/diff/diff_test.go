@@ -212,6 +212,18 @@ func TestACostThatEverySecondRequestPaysIsAChange(t *testing.T) {
 	assert.True(t, c.Operations[0].TooSlow)
 }
 
+func TestAFaultThatBeginsAfterSomeHealthyRequestsIsNoNoise(t *testing.T) {
+	c := compare(t, repeat(60, network()), record(60, func(i int) turn {
+		made := network()
+		if i >= 20 {
+			made.loading = 4 * millisecond
+		}
+		return made
+	}))
+	assert.Less(t, c.Operations[0].Noise, 0.5)
+	assert.Equal(t, semconv.FindingHostBound, c.Changes[0].Finding)
+}
+
 func TestRunsWithoutSharedRequestsAreScaledByTheirKernels(t *testing.T) {
 	whole := func(name string, turns int, made turn) *Run {
 		all := turn{name: name, launches: []launch{{kernel: "memcpy HtoD", time: 50 * millisecond}}}

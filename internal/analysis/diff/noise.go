@@ -33,7 +33,8 @@ type estimate struct {
 	median float64
 
 	// spread is how far below the median the quiet groups are. It covers both chance, which goes either way, and a
-	// slow spell that is long enough to raise the median.
+	// slow spell that is long enough to raise the median. It leaves out what neither explains, as when a fault begins
+	// after a few healthy requests.
 	spread float64
 }
 
@@ -42,11 +43,15 @@ func estimateOf(means []float64) estimate {
 	slices.Sort(means)
 	n := len(means)
 	median := (means[(n-1)/2] + means[n/2]) / 2
-	quiet := means[0]
 	if n >= 2*leastGroups {
-		quiet = means[1] // One odd group, such as that with the last step of a loop, is passed over.
+		means = means[1 : n-1] // One odd group, such as that with the last step of a loop, is passed over.
 	}
-	return estimate{median: median, spread: median - quiet}
+	below := median - means[0]
+	above := means[len(means)-1] - median
+	if n < leastGroups {
+		return estimate{median: median, spread: below}
+	}
+	return estimate{median: median, spread: min(below, max(above, spellNoise*median))}
 }
 
 // A shift is an estimate in both runs.

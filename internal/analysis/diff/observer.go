@@ -14,8 +14,14 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
-// maxOpenItems bounds the items of all the requests that have not ended. The bridge bounds those requests.
-const maxOpenItems = 1 << 20
+const (
+	// maxOpenItems bounds the items of all the requests that are in no series yet. The bridge bounds those requests.
+	maxOpenItems = 1 << 20
+
+	// maxEnded is the number of requests that wait to be put in order. They end in the order in which their records
+	// came, which is thread by thread.
+	maxEnded = 256
+)
 
 // An Observer follows one process for a [Run], which gets the results when the process's bridge is closed.
 type Observer struct {
@@ -23,6 +29,7 @@ type Observer struct {
 	run               *Run
 
 	open   map[uint64]*request
+	ended  []*request
 	series map[operationKey]*series
 	known  map[launchSite]itemID // spares the hot path the look-up by name
 }
@@ -30,6 +37,8 @@ type Observer struct {
 // A request is the sum of the stretches of one request, and of its work.
 type request struct {
 	amounts map[itemID]amount
+	name    string
+	end     int64
 	isLight bool
 	isBatch bool
 }
@@ -132,15 +141,29 @@ func (o *Observer) Diagnosed(d *bridge.Diagnosis) {
 	if !d.Last {
 		return
 	}
-	key := operationKey{name: nameOf(d.Name), isBatch: r.isBatch, level: activity.LevelFull}
-	if r.isLight {
-		key.level = activity.LevelLight
-	}
-	if r.amounts[idWall].time > 0 {
-		entryOf(o.series, key).add(o.run, r.amounts)
-	}
-	o.run.openItems -= len(r.amounts)
+	r.name = nameOf(d.Name)
+	r.end = d.End
 	delete(o.open, d.Request)
+	o.ended = append(o.ended, r)
+	if len(o.ended) >= maxEnded || o.run.openItems > maxOpenItems/2 {
+		o.sumEarliest((len(o.ended) + 1) / 2)
+	}
+}
+
+// sumEarliest adds so many of the requests that have ended to their series.
+func (o *Observer) sumEarliest(count int) {
+	slices.SortStableFunc(o.ended, func(a, b *request) int { return cmp.Compare(a.end, b.end) })
+	for _, r := range o.ended[:count] {
+		key := operationKey{name: r.name, isBatch: r.isBatch, level: activity.LevelFull}
+		if r.isLight {
+			key.level = activity.LevelLight
+		}
+		if r.amounts[idWall].time > 0 {
+			entryOf(o.series, key).add(o.run, r.amounts)
+		}
+		o.run.openItems -= len(r.amounts)
+	}
+	o.ended = slices.Delete(o.ended, 0, count)
 }
 
 func (o *Observer) addFinding(r *request, f *bridge.Finding) {
@@ -162,6 +185,7 @@ func nameOf(operation string) string { return clip.Text(cmp.Or(operation, explai
 // RenameOperation implements [bridge.Observer].
 func (o *Observer) RenameOperation(name, pattern string) {
 	o.Observer.RenameOperation(name, pattern)
+	o.sumEarliest(len(o.ended))
 	for _, key := range sortedKeys(o.series) {
 		if key.name == nameOf(name) {
 			renamed := o.series[key]
@@ -175,6 +199,7 @@ func (o *Observer) RenameOperation(name, pattern string) {
 // Closed implements [bridge.Observer].
 func (o *Observer) Closed() {
 	o.Observer.Closed()
+	o.sumEarliest(len(o.ended))
 	for _, key := range sortedKeys(o.series) {
 		s := o.series[key]
 		o.run.openRows -= len(s.rows)
