@@ -41,10 +41,17 @@
 //   layer 24: reader                                     (the socket)
 //   layer 25: terminate                                  (the flush before SIGTERM ends a Python)
 //   layer 26: process                                    (set-up, the library's thread, fork and exit)
-//   layer 27: api hook_calls python nvtx roctx cuda      (entry points)
+//   layer 27: api hook_calls nvtx roctx cuda             (entry points)
 //   layer 28: python_gc                                  (the entry point for Python's collector)
 //   layer 28: python_stacks                              (the hook's entry points for stacks)
 //   layer 28: amd rocm_gate                              (entry points of ROCm, with its back end)
+//
+//   layer 28: python_api                                 (the hook's built-in functions, from here on: CPython)
+//   layer 29: python_hook                                (what they know of the hook's Python code)
+//   layer 30: python_spans python_steps python_replies   (spans; an engine's steps; the replies in an item)
+//   layer 31: python_puts python_holding                 (a put on a queue; the scope for a worker's jobs)
+//   layer 32: python_takes                               (a take from a queue)
+//   layer 33: python                                     (the entry point that makes the built-in functions)
 //
 // The program and the vendors' libraries call the entry points. An entry point calls otelgpu_process_enter before it
 // uses a lower module. rocm_gate.c is built as a small library of its own. The C files of internal/gpu/capture, which
