@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from types import CodeType, FunctionType
 from typing import Any
 
 torch: Any = sys.modules["torch"]
+
+
+def can_ask_dynamo() -> bool:
+    """Reports whether PyTorch has torch.compiler.is_dynamo_compiling, which came with 2.3.
+
+    It goes by the version, since torch.compiler is imported after the modules that the hook patches.
+    """
+    version = getattr(sys.modules.get("torch.version"), "__version__", "")
+    return not re.match(r"1\.|2\.[012]\.", version)
 
 
 def hide_from_dynamo(code: CodeType) -> None:

@@ -6,11 +6,13 @@ import functools
 from typing import Any
 
 from . import _library
-from ._compiler import hide_module_from_dynamo
+from ._compiler import can_ask_dynamo, hide_module_from_dynamo
 
 
 def patch(module: Any) -> None:
     """Wraps the method that each new or unpickled optimizer calls. The argument is the module torch.optim.optimizer."""
+    if not can_ask_dynamo():
+        return
     original = module.Optimizer._patch_step_function
     has_failed = False
 

@@ -10,7 +10,7 @@ from time import monotonic_ns
 from typing import Any
 
 from . import _library
-from ._compiler import hide_module_from_dynamo
+from ._compiler import can_ask_dynamo, hide_module_from_dynamo
 
 torch: Any = sys.modules["torch"]
 
@@ -25,6 +25,8 @@ _SHORTEST_STALL = 100_000
 
 def patch_loader(module: Any) -> None:
     """Wraps the start of an epoch and the fetch of a batch. The argument is the module torch.utils.data.dataloader."""
+    if not can_ask_dynamo():
+        return
     hide_module_from_dynamo(__name__)
     loader = module.DataLoader
     iterator = module._BaseDataLoaderIter

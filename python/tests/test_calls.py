@@ -94,6 +94,47 @@ for _ in range(200):
 """)
 
 
+def test_an_old_pytorch_still_loads_data_and_makes_optimizers(run: Runner) -> None:
+    """PyTorch 2.2 lets its functions be hidden from torch.compile, but cannot say whether that is tracing."""
+    files = {
+        "__init__.py": """
+from types import SimpleNamespace as Namespace
+from . import version
+_C = Namespace(_dynamo=Namespace(eval_frame=Namespace(skip_code=id)))
+compiler = Namespace()
+""",
+        "version.py": "__version__ = '2.2.2+cu121'",
+        "utils/data/dataloader.py": """
+class _BaseDataLoaderIter:
+    def __next__(self):
+        return 7
+
+class DataLoader:
+    def __iter__(self):
+        return _BaseDataLoaderIter()
+""",
+        "optim/optimizer.py": """
+import torch
+
+class Optimizer:
+    def _patch_step_function(self):
+        pass
+""",
+    }
+    for name, text in files.items():
+        path = run.folder / "old/torch" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    run.code(f"""
+import sys
+sys.path.insert(0, {str(run.folder / "old")!r})
+from torch.optim.optimizer import Optimizer
+from torch.utils.data.dataloader import DataLoader
+assert next(iter(DataLoader())) == 7
+Optimizer()._patch_step_function()
+""")
+
+
 @needs_torch
 def test_data_loaders_and_compilations_are_reported(run: Runner) -> None:
     code = """
