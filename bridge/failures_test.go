@@ -313,3 +313,13 @@ func TestOtherErrorsFailNoRequest(t *testing.T) {
 	r.Close()
 	assert.Empty(t, r.failures.diagnoses)
 }
+
+func TestARefusalOfUnknownSizeOnAnEmptyDeviceWasALargeOne(t *testing.T) {
+	r := newFailureRig(t)
+	r.batch.Failures = []activity.Failure{
+		{Kind: activity.OutOfMemory, Scope: r.request(1), Thread: 7, Error: refused, Free: 79e9, Total: 80e9},
+	}
+	r.send(&r.batch, 50*ms)
+	r.Close()
+	assert.Contains(t, r.failed(t)[1].Error, "79 GB of 80 GB were free, so it was probably a very large one.")
+}

@@ -126,6 +126,10 @@ func TestOnlyTheLaterRequestsHadANoisyNeighbour(t *testing.T) {
 		hadNeighbour = append(hadNeighbour, slices.Contains(e.kinds(), semconv.FindingNoisyNeighbour))
 	}
 	assert.Equal(t, []bool{false, false, false, false, true, true, true, true}, hadNeighbour)
+
+	// The account of a launch-bound request has far more of the neighbour's time than its finding, which says why.
+	launchBound := explained(t, path, "--trace", "60646225")
+	assert.Contains(t, launchBound.Findings[0].Message, "but mostly while the host was still launching")
 }
 
 func TestATrainerWithRangesGetsItsDeviceTimeByRange(t *testing.T) {
@@ -139,6 +143,8 @@ func TestATrainerWithRangesGetsItsDeviceTimeByRange(t *testing.T) {
 	}
 	assert.Equal(t, []string{"backward", "forward", "h2d", "optimizer", "(outside any scope)"}, ranges)
 	assert.InEpsilon(t, e.GPU, total, 0.001)
+	// The driver lists up to 14 processes in this recording, but they hardly met the steps after the first.
+	assert.Equal(t, []string{semconv.FindingGPUBound}, e.kinds())
 }
 
 // The rank that is late idles on its host, and the other waits for it in the collectives.

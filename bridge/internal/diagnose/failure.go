@@ -73,6 +73,9 @@ func describeAllocation(failure *work.Failure) string {
 	if failure.Bytes > 0 && failure.Bytes < failure.Free {
 		text += conclusion + " a limit of its own or found no piece that was large enough"
 	}
+	if failure.Bytes == 0 && failure.Free > failure.Total/2 {
+		text += ", so it was probably a very large one"
+	}
 	return text
 }
 

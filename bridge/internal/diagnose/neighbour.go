@@ -78,6 +78,13 @@ func describeNeighbour(f *Finding) string {
 	if f.Evidence.Time > 0 {
 		message += " and inflates the measured GPU time by " + durationText(f.Evidence.Time)
 	}
+	var taken int64
+	for _, cause := range f.Evidence.Causes {
+		taken += cause.Time
+	}
+	if taken > 2*f.Lost {
+		message += "; the GPU was away for " + durationText(taken) + ", but mostly while the host was still launching"
+	}
 	return message + "."
 }
 
