@@ -52,7 +52,8 @@ The exit code is 1 only if an operation got slower by more than --fail-above,
 			return job.Run(cmd.Context())
 		},
 	}
-	cmd.Flags().StringVar(&failAbove, "fail-above", "", "fail if an operation got slower by more than this `SHARE`, such as 5%")
+	cmd.Flags().StringVar(&failAbove, "fail-above", "",
+		"fail if an operation got slower by more than this `SHARE`, such as 5%")
 	cmd.Flags().BoolVar(&job.JSON, "json", false, "print one JSON object in place of text")
 	return cmd
 }

@@ -20,7 +20,8 @@ func traceOfSteps(t *testing.T, steps int, kernel string, length int) string {
 		start := 1000 + i*(length+20)
 		events = append(events, fmt.Sprintf(`
 {"ph":"X","cat":"user_annotation","name":"ProfilerStep#%[1]d","pid":1,"tid":1,"ts":%[2]d,"dur":%[3]d},
-{"ph":"X","cat":"cuda_runtime","name":"cudaLaunchKernel","pid":1,"tid":1,"ts":%[4]d,"dur":2,"args":{"correlation":%[1]d}},
+{"ph":"X","cat":"cuda_runtime","name":"cudaLaunchKernel","pid":1,"tid":1,"ts":%[4]d,"dur":2,
+ "args":{"correlation":%[1]d}},
 {"ph":"X","cat":"kernel","name":%[5]q,"pid":0,"tid":7,"ts":%[6]d,"dur":%[7]d,
  "args":{"correlation":%[1]d,"device":0,"stream":7}}`, i+1, start, length+20, start+1, kernel, start+10, length))
 	}

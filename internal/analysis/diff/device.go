@@ -179,7 +179,8 @@ func (a *attribution) takeLayers(items []item) {
 		for _, layer := range changed {
 			if a.hasChanged(layer) {
 				name := commonLayer(layer)
-				a.add(Change{Kind: KindLayer, Name: name, Layer: name, Kernel: a.nameOf(a.largestFirst(layer)[0])}, layer)
+				chief := a.nameOf(a.largestFirst(layer)[0])
+				a.add(Change{Kind: KindLayer, Name: name, Layer: name, Kernel: chief}, layer)
 			}
 		}
 	}

@@ -65,12 +65,14 @@ func record(count int, turnAt func(int) turn) *Run {
 	now := int64(1)
 	for i := range count {
 		made := turnAt(i)
-		d := &bridge.Diagnosis{Request: uint64(i + 1), Name: made.name, Level: activity.LevelFull, First: true, Last: true}
+		d := &bridge.Diagnosis{Request: uint64(i + 1), Name: made.name, First: true, Last: true}
+		d.Level = activity.LevelFull
 		for _, l := range made.launches {
 			r := &bridge.Record{Request: d.Request, Names: &kernelname.Name{Short: l.kernel, Full: l.kernel}}
 			r.End = l.time
 			if l.part != "" {
-				r.Stack = &bridge.Stack{Layer: "layers.*." + l.part, ExactLayer: fmt.Sprintf("layers.%d.%s", l.layer, l.part)}
+				exact := fmt.Sprintf("layers.%d.%s", l.layer, l.part)
+				r.Stack = &bridge.Stack{Layer: "layers.*." + l.part, ExactLayer: exact}
 			}
 			o.Record(r)
 			d.Launches++
@@ -137,7 +139,11 @@ func TestALostFusedKernelComesBeforeTheLaunchingThatItCauses(t *testing.T) {
 				if isFused || l.kernel != "fused_norm" {
 					return []launch{l}
 				}
-				return []launch{{"mean", l.layer, l.part, l.time}, {"add", l.layer, l.part, l.time}, {"mul", l.layer, l.part, l.time}}
+				return []launch{
+					{"mean", l.layer, l.part, l.time},
+					{"add", l.layer, l.part, l.time},
+					{"mul", l.layer, l.part, l.time},
+				}
 			})
 			made.launchIn = 300 * microsecond
 			return repeat(20, made)
@@ -264,7 +270,8 @@ func TestEndlessNamesTakeBoundedMemoryAndKeepTheTotal(t *testing.T) {
 
 func TestAProgramsNamesCannotMoveTheCursor(t *testing.T) {
 	version := func(kernel string) *Run {
-		return repeat(4, turn{name: "a\x1b[2J", launches: []launch{{kernel, 1, "\x1bpart", int64(len(kernel)) * millisecond}}})
+		only := launch{kernel, 1, "\x1bpart", int64(len(kernel)) * millisecond}
+		return repeat(4, turn{name: "a\x1b[2J", launches: []launch{only}})
 	}
 	var text strings.Builder
 	require.NoError(t, compare(t, version("\x1bk"), version("\x1bkernel")).Print(&text))

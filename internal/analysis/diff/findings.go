@@ -42,7 +42,7 @@ func addFindings(changes []Change, p pair, hasKernelTimes bool, steady shift, fl
 		consider(it.finding, message, p.shiftOf([]item{it}, timeOf))
 	}
 	if !hasKernelTimes {
-		consider(semconv.FindingGPUBound, "This is the GPU's own work. Profile windows would say which kernels.", steady)
+		consider(semconv.FindingGPUBound, "This is the GPU's own work. Profile windows time its kernels.", steady)
 	}
 	return append(changes, found...)
 }

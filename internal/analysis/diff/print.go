@@ -83,7 +83,8 @@ func printPresence(out io.Writer, verb, run string, p Presence) {
 	if len(p.Kernels) > 0 {
 		fmt.Fprintf(out, kernelFormat, "LAUNCHES", "TIME", "KERNELS THAT "+verb)
 		for _, k := range p.Kernels[:min(len(p.Kernels), shownKernels)] {
-			fmt.Fprintf(out, kernelFormat, countText(k.Launches), duration(k.Time), clip.Terminal(k.Name+", of "+k.Operation))
+			name := clip.Terminal(k.Name + ", of " + k.Operation)
+			fmt.Fprintf(out, kernelFormat, countText(k.Launches), duration(k.Time), name)
 		}
 		printRemainder(out, len(p.Kernels)-shownKernels, "kernels")
 	}
