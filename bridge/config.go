@@ -15,7 +15,8 @@ import (
 type Detail uint8
 
 const (
-	// DetailTop keeps the longest activities and rolls up the rest by name.
+	// DetailTop keeps every activity if they fit the budget. Otherwise it keeps the longest of a few different
+	// kernels, and rolls up the rest by name.
 	DetailTop Detail = iota
 	// DetailSummary keeps the summary alone.
 	DetailSummary
@@ -51,7 +52,8 @@ type Config struct {
 	// Window is the longest that a summary collects records. Default 1 s.
 	Window time.Duration
 
-	// SpansPerSummary bounds a summary with its children. Default 64.
+	// SpansPerSummary bounds a summary with its children. A summary with more records gets a sixth of it, and
+	// the later ones of a long request less. Default 64.
 	SpansPerSummary int
 
 	// SpansPerTrace bounds our spans in one trace. Later summaries go to

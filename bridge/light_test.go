@@ -140,7 +140,7 @@ func TestALightSummaryHasHeldTimeAndLaunches(t *testing.T) {
 	}
 }
 
-func TestTheLongestGraphLaunchesAndTheCommonestKernelsKeepTheirSpans(t *testing.T) {
+func TestTheLongestGraphLaunchAndTheCommonestKernelsKeepTheirSpans(t *testing.T) {
 	r := newRig(t, Config{SpansPerSummary: 9})
 	b := &activity.Batch{}
 	scope := r.scope(b, sampled(1, 1), "infer")
@@ -152,7 +152,9 @@ func TestTheLongestGraphLaunchesAndTheCommonestKernelsKeepTheirSpans(t *testing.
 	r.Close()
 
 	requireSoundSummary(t, r.trees[0])
-	want := []string{"graph", "graph", "graph", "graph", "graph ×596", "other kernels ×179101", "k0 ×600", "k1 ×599"}
+	want := []string{
+		"graph", "graph ×599", "other kernels ×177310", "k0 ×600", "k1 ×599", "k2 ×598", "k3 ×597", "k4 ×596",
+	}
 	assert.Equal(t, want, childNames(r.trees[0]))
 	for child := range r.trees[0].Children() {
 		if text(child, semconv.SpanType) == semconv.TypeRun {

@@ -88,7 +88,7 @@ func TestALibrarysRangesTakeLittleOfATraceAndStartNone(t *testing.T) {
 		}
 	}
 	assert.NotZero(t, ofLibrary)
-	assert.LessOrEqual(t, ofLibrary, 100)
+	assert.LessOrEqual(t, ofLibrary, 120)
 	assert.Equal(t, 1, r.traceCount())
 	assert.Equal(t, map[string]int{"infer": 21_000}, r.operations(t))
 }

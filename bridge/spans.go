@@ -1,6 +1,8 @@
 package bridge
 
 import (
+	"math"
+	"strconv"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -25,6 +27,9 @@ const (
 	// summaryAttributes and ownSpanAttributes are room for the attributes that most such spans have.
 	summaryAttributes = 30
 	ownSpanAttributes = 5
+
+	// maxTopName is the length in bytes of a name in a list of what took most time.
+	maxTopName = 64
 )
 
 // A spanMaker takes what the summary stage has finished, gives it names, attributes and Unix times, and sends it to
@@ -104,6 +109,8 @@ func (m *spanMaker) attributesOfSummary(s *summary.Summary) []attribute.KeyValue
 			semconv.Busy.Int64(s.Busy),
 		)
 	}
+	list = appendTop(list, semconv.TopKernels, s.TopNames, s.Duration)
+	list = appendTop(list, semconv.TopLayers, s.TopLayers, s.Duration)
 	list = append(list, s.Device.Identity...)
 	list = appendIfNotZero(list, semconv.KernelCount, s.ByKind[activity.Kernel].Count)
 	list = appendIfNotZero(list, semconv.MemcpyCount, s.ByKind[activity.Memcpy].Count)
@@ -120,6 +127,24 @@ func (m *spanMaker) attributesOfSummary(s *summary.Summary) []attribute.KeyValue
 	list = appendIfTrue(list, semconv.Partial, s.Partial)
 	list = appendIfTrue(list, semconv.Inferred, s.Inferred)
 	return appendIfTrue(list, semconv.Continued, s.Continuation.IsValid())
+}
+
+// appendTop appends what took most of some device time, as in "41% gemm; 9% softmax".
+func appendTop(list []attribute.KeyValue, key attribute.Key, top []summary.NamedTime, all int64) []attribute.KeyValue {
+	if len(top) == 0 || all == 0 {
+		return list
+	}
+	text := make([]byte, 0, 256)
+	for i, entry := range top {
+		if i > 0 {
+			text = append(text, "; "...)
+		}
+		percent := math.Round(100 * float64(entry.Duration) / float64(all))
+		text = strconv.AppendInt(text, int64(percent), 10)
+		text = append(text, "% "...)
+		text = append(text, clip.Text(entry.Name, maxTopName)...)
+	}
+	return append(list, key.String(string(text)))
 }
 
 // detailOf returns the detail that a summary has got, which the budgets may have lowered.
@@ -171,7 +196,11 @@ func (m *spanMaker) Share(s *summary.Share) {
 
 // OwnSpan sends the span of a range, CPU sample, request batch or log.
 func (m *spanMaker) OwnSpan(s *summary.OwnSpan) {
-	tree := m.newTree(&s.Place, s.Name, s.Interval)
+	name := s.Name
+	if s.Aggregate && s.Type == semconv.TypeRange {
+		name = countedName(name, s.Count)
+	}
+	tree := m.newTree(&s.Place, name, s.Interval)
 	tree.Summary.Attributes = m.attributesOfOwnSpan(s)
 	for _, l := range s.Logs {
 		tree.Summary.Events = append(tree.Summary.Events, Event{

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
@@ -102,17 +103,27 @@ func TestAFloodOfRangesKeepsARequestInOneTrace(t *testing.T) {
 	b := &activity.Batch{}
 	request := r.scope(b, sampled(1, 1), "")
 	for i := range int64(5000) {
-		id := r.begin(b, activity.Scope{Parent: request, Kind: activity.ScopeRange, Name: "op", Start: i})
+		name := fmt.Sprint("op ", max(i-331, 1))
+		id := r.begin(b, activity.Scope{Parent: request, Kind: activity.ScopeRange, Name: name, Start: i})
 		r.kernel(b, id, "k", i, i, i+1)
 		end(b, i+1, id)
 	}
 	r.send(b, ms)
 	r.Close()
-	records := map[bool]int64{} // by whether they are right under the program's span
-	for _, tree := range r.ofType(semconv.TypeSummary) {
-		records[spanNumber(tree.Host) == 1] += number(&tree.Summary, semconv.ActivityCount)
+	ranges := map[trace.SpanID]*Span{}
+	for _, tree := range r.ofType(semconv.TypeRange) {
+		ranges[tree.ID.SpanID()] = &tree.Summary
 	}
-	assert.Equal(t, map[bool]int64{false: 333, true: 4667}, records)
+	records := map[string]int64{} // by the name of their range
+	for _, tree := range r.ofType(semconv.TypeSummary) {
+		above := ranges[tree.Host.SpanID()]
+		records[above.Name] += number(&tree.Summary, semconv.ActivityCount)
+		if has(above, semconv.SampleCount) {
+			assert.EqualValues(t, 4667, number(above, semconv.SampleDuration))
+		}
+	}
+	assert.Len(t, ranges, 334)
+	assert.Equal(t, map[string]int64{"op 1": 333, "op * ×4667": 4667}, records)
 	assert.Equal(t, 4667.0, r.because(semconv.MetricScopesFolded, semconv.ReasonTraceBudget))
 	spans := r.spansByTrace()
 	assert.Len(t, spans, 1)
@@ -135,6 +146,12 @@ func TestALongJobsStepsOutliveTheBudgetsAndTheFlood(t *testing.T) {
 	}
 	r.Close()
 	ranges := r.ofType(semconv.TypeRange)
+	var summed int64
+	for _, tree := range ranges {
+		summed += number(&tree.Summary, semconv.SampleCount)
+	}
+	assert.EqualValues(t, r.total(semconv.MetricScopesFolded), summed)
+	ranges = slices.DeleteFunc(ranges, func(tree *Tree) bool { return has(&tree.Summary, semconv.SampleCount) })
 	assert.LessOrEqual(t, len(ranges), 6*rate/3)
 	assert.Equal(t, steps*2001, len(ranges)+int(r.total(semconv.MetricScopesFolded)))
 	continued := slices.DeleteFunc(ranges, func(tree *Tree) bool { return !flag(&tree.Summary, semconv.Continued) })

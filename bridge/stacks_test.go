@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
 // A stackKeeper keeps the stack of each kernel, by the kernel's name.
@@ -118,4 +119,37 @@ func TestTheMemoryOfStacksIsBounded(t *testing.T) {
 	assert.Less(t, heap()-before, int64(40<<20))
 	assert.EqualValues(t, 99_999, stacks["last"].Own.Line)
 	r.Close()
+}
+
+func TestSpansSayOnlyWhatAllTheirRecordsShareOfAStack(t *testing.T) {
+	r := newRig(t, Config{})
+	b := &activity.Batch{Stacks: []activity.Stack{
+		stackAt(1, 12, "layers.0.mlp.up"),
+		stackAt(2, 12, "layers.1.mlp.up"),
+		stackAt(3, 13, "layers.1.mlp.up_gate"),
+	}}
+	b.Stacks[0].Operator = "aten::mm"
+	scope := r.scope(b, sampled(1, 1), "")
+	for i := range uint32(60) {
+		r.kernel(b, scope, "one layer", 0, 0, 30)
+		launchedFrom(b, 1+i%2)
+		r.kernel(b, scope, "two layers", 0, 0, 20)
+		launchedFrom(b, 2+i%2)
+		r.kernel(b, scope, "partly known", 0, 0, 10)
+		launchedFrom(b, i%2)
+	}
+	r.send(b, ms)
+	r.Close()
+	got := map[string]string{}
+	for child := range r.trees[0].Children() {
+		got[child.Name] = strings.Join(strings.Fields(fmt.Sprintln(
+			text(child, semconv.Layer), text(child, semconv.ExactLayer), text(child, semconv.Operator),
+			text(child, semconv.CodeFunction), text(child, semconv.CodeFile), number(child, semconv.CodeLine),
+		)), " ")
+	}
+	assert.Equal(t, "layers.*.mlp.up layers.0.mlp.up aten::mm Model.forward model.py 12", got["one layer"])
+	assert.Equal(t, "layers.*.mlp.up Model.forward model.py 12", got["one layer ×59"])
+	assert.Equal(t, "layers.*.mlp 0", got["two layers ×59"])
+	assert.Equal(t, "0", got["partly known ×59"])
+	assert.Equal(t, "75% layers.*.mlp.up; 17% layers.*.mlp.up_gate", text(&r.trees[0].Summary, semconv.TopLayers))
 }

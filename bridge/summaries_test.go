@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -32,32 +33,81 @@ func TestRollupsByNameThenByKind(t *testing.T) {
 	r.kernel(b, scope, "", 0, 10, 11).Kind = activity.Memset
 	r.send(b, 0)
 	r.Close()
-	want := []string{"long", "long", "long", "short ×212", "other kernels ×40", "memset ×1"}
+	want := []string{"long", "short ×212", "long ×2", "other kernels ×39", "rare9 ×1", "memset ×1"}
 	assert.Equal(t, want, childNames(r.trees[0]))
-	assert.Equal(t, 253.0, r.total(semconv.MetricRecordsRolledUp))
+	assert.Equal(t, 255.0, r.total(semconv.MetricRecordsRolledUp))
 }
 
-func TestTheLongestActivitiesAreKept(t *testing.T) {
+func TestSingleSpansAreTheLongestOfDifferentKernels(t *testing.T) {
 	forSeeds(t, func(t *testing.T, random *rand.Rand) {
 		r := newRig(t, Config{})
 		b := &activity.Batch{}
 		scope := r.scope(b, sampled(1, 1), "")
-		lengths := make([]int64, between(random, 1, 400))
-		for i := range lengths {
-			lengths[i] = between[int64](random, 0, 1000)
-			r.kernel(b, scope, fmt.Sprint("k", i%50), 0, 0, lengths[i])
+		records := between(random, 1, 400)
+		longest := map[string]int64{}
+		for i := range records {
+			name := fmt.Sprint("k", i%50)
+			length := between[int64](random, 0, 1000)
+			longest[name] = max(longest[name], length)
+			r.kernel(b, scope, name, 0, 0, length)
 		}
 		r.send(b, 0)
 		r.Close()
-		var kept []int64
-		for _, item := range r.trees[0].activities {
-			kept = append(kept, item.Duration())
+		requireSoundSummary(t, r.trees[0])
+		singles := r.trees[0].activities
+		if records < 64 {
+			assert.Len(t, singles, records)
+			return
 		}
-		slices.Sort(kept)
-		slices.Sort(lengths)
-		assert.GreaterOrEqual(t, len(kept), min(len(lengths), 32))
-		assert.Equal(t, lengths[len(lengths)-len(kept):], kept)
+		require.Len(t, singles, 2)
+		assert.NotEqual(t, singles[0].Name, singles[1].Name)
+		lengths := slices.Sorted(maps.Values(longest))
+		assert.ElementsMatch(t, lengths[len(lengths)-2:], []int64{singles[0].Duration(), singles[1].Duration()})
 	})
+}
+
+func TestARollupIsAsLongAsItsDeviceTimeAndTheSummaryNamesTheLargest(t *testing.T) {
+	r := newRig(t, Config{})
+	b := &activity.Batch{}
+	scope := r.scope(b, sampled(1, 1), "")
+	for i := range int64(101) {
+		r.kernel(b, scope, "sparse", 0, i*1000, i*1000+10)
+		r.kernel(b, scope, "overlapping", 0, 50, 80)
+	}
+	r.send(b, ms)
+	r.Close()
+	var rollups []string
+	for child := range r.trees[0].Children() {
+		if has(child, semconv.RollupExtent) {
+			length := child.End.Sub(child.Start)
+			rollups = append(rollups, fmt.Sprint(child.Name, " ", length, " ", number(child, semconv.RollupExtent)))
+		}
+	}
+	assert.Equal(t, []string{"overlapping ×100 30ns 30", "sparse ×100 1µs 99010"}, rollups)
+	assert.Equal(t, "75% overlapping; 25% sparse", text(&r.trees[0].Summary, semconv.TopKernels))
+}
+
+func TestALongRequestGetsAFullOutlineNowAndThen(t *testing.T) {
+	r := newRig(t, Config{})
+	b := &activity.Batch{}
+	scope := r.scope(b, sampled(1, 1), "")
+	for at := int64(0); at < 40*second; at += second {
+		for i := range int64(100) {
+			r.kernel(b, scope, fmt.Sprint("k", i%20), at, at, at+i)
+		}
+		r.send(b, at+ms)
+		r.Flush()
+	}
+	var full []int
+	for window, tree := range r.trees {
+		requireSoundSummary(t, tree)
+		assert.Greater(t, tree.Len(), 1)
+		if tree.Len() > 5 {
+			full = append(full, window)
+		}
+	}
+	assert.Equal(t, []int{0, 30}, full)
+	assert.Zero(t, r.total(semconv.MetricSummariesDegraded))
 }
 
 func TestSummariesCloseOnTime(t *testing.T) {
@@ -85,8 +135,8 @@ func TestALongJobContinuesInLinkedTraces(t *testing.T) {
 	b := &activity.Batch{}
 	scope := r.scope(b, sampled(1, 1), "")
 	for window := range int64(100) {
-		for i := range int64(100) {
-			r.kernel(b, scope, "k", window*ms, window*ms, window*ms+i)
+		for i := range int64(63) {
+			r.kernel(b, scope, fmt.Sprint("k", i), window*ms, window*ms, window*ms+i)
 		}
 		r.send(b, window*ms)
 		r.Flush()
@@ -117,8 +167,8 @@ func TestTheRateIsSharedFairly(t *testing.T) {
 		b := &activity.Batch{}
 		for id := range uint64(requests) {
 			scope := r.scope(b, sampled(id+1, 1), "")
-			for i := range min(int64(5*want), 70) {
-				r.kernel(b, scope, "k", 0, 0, i)
+			for i := range min(int64(5*want), 63) {
+				r.kernel(b, scope, fmt.Sprint("k", i), 0, 0, i)
 			}
 			r.send(b, 0)
 		}

@@ -16,7 +16,7 @@ import (
 )
 
 // childAttributes is room for the attributes that a child has without hardware counters.
-const childAttributes = 24
+const childAttributes = 30
 
 // A Tree is a summary span with its children, or another of the bridge's spans
 // alone. It shares nothing that the bridge changes, so a sink may use it on
@@ -117,11 +117,11 @@ func (t *Tree) WriteChild(i int, to SpanWriter) {
 	isLight := t.level == activity.LevelLight
 	if i >= len(t.activities) {
 		r := &t.rollups[i-len(t.activities)]
-		name := r.Label() + " ×" + strconv.FormatInt(r.Count, 10)
+		name := countedName(r.Label(), r.Count)
 		if isLight {
 			t.writeLaunches(to, name, r)
 		} else {
-			t.writeWork(to, name, semconv.TypeRollup, r)
+			t.writeRollup(to, name, r)
 		}
 		return
 	}
@@ -135,6 +135,18 @@ func (t *Tree) WriteChild(i int, to SpanWriter) {
 			to.Attribute(kv)
 		}
 	}
+}
+
+// countedName returns the name of a span that stands for several things of one name.
+func countedName(name string, count int64) string { return name + " ×" + strconv.FormatInt(count, 10) }
+
+// writeRollup writes a rollup of records. It is as long as their device time, since a reader takes a bar's length for
+// that. Records that overlap may sum to more than their extent, past which it does not reach.
+func (t *Tree) writeRollup(to SpanWriter, name string, r *summary.Rollup) {
+	start := r.Start + t.offset
+	to.Begin(name, start, start+min(r.Duration, r.Length()))
+	t.writeWork(to, semconv.TypeRollup, r)
+	to.Int(semconv.RollupExtent, r.Length())
 }
 
 // writeLaunches writes a rollup of a light summary. It has no length, which a reader would take for a kernel's time.
@@ -164,13 +176,44 @@ func (t *Tree) writeLightWork(to SpanWriter, spanType string, r *summary.Rollup)
 }
 
 // writeWork writes what activities and rollups have in common.
-func (t *Tree) writeWork(to SpanWriter, name, spanType string, r *summary.Rollup) {
-	to.Begin(name, r.Start+t.offset, r.End+t.offset)
+func (t *Tree) writeWork(to SpanWriter, spanType string, r *summary.Rollup) {
 	to.Text(semconv.SpanType, spanType)
 	to.Text(semconv.ActivityKind, r.Kind.String())
 	to.Int(semconv.ActivityCount, r.Count)
 	to.Int(semconv.ActivityDuration, r.Duration)
 	t.writeIdentity(to, r)
+	if r.Layer != "" {
+		to.Text(semconv.Layer, r.Layer)
+	}
+	if r.Code != nil {
+		writeCode(to, r.Code)
+	}
+}
+
+// writeCode writes a line of the program.
+func writeCode(to SpanWriter, code *activity.Frame) {
+	if code.Function != "" {
+		to.Text(semconv.CodeFunction, code.Function)
+	}
+	if code.File != "" {
+		to.Text(semconv.CodeFile, code.File)
+	}
+	if code.Line != 0 {
+		to.Int(semconv.CodeLine, int64(code.Line))
+	}
+}
+
+// writeStack writes what only a single record says of its stack.
+func writeStack(to SpanWriter, stack *work.Stack) {
+	if stack.ExactLayer != stack.Layer {
+		to.Text(semconv.ExactLayer, stack.ExactLayer)
+	}
+	if stack.Operator != "" {
+		to.Text(semconv.Operator, stack.Operator)
+	}
+	if stack.Backward {
+		to.Attribute(semconv.Backward.Bool(true))
+	}
 }
 
 // writeIdentity writes where some work ran, and what it was.
@@ -207,7 +250,11 @@ func writeCopySpeed(to SpanWriter, r *summary.Rollup) {
 
 func (t *Tree) writeActivity(to SpanWriter, item *work.Item) {
 	alone := summary.RollupOf(item)
-	t.writeWork(to, item.Names.Short, semconv.TypeActivity, &alone)
+	to.Begin(item.Names.Short, item.Start+t.offset, item.End+t.offset)
+	t.writeWork(to, semconv.TypeActivity, &alone)
+	if item.Stack != nil {
+		writeStack(to, item.Stack)
+	}
 	writeLaunch(to, item)
 	if item.Graph != 0 {
 		to.Int(semconv.GraphID, int64(item.Graph))

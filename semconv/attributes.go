@@ -33,6 +33,11 @@ const (
 	Idle = attribute.Key("gpu.idle_ns")
 	// How many stretches the idle time is made of.
 	IdleGaps = attribute.Key("gpu.idle.gaps")
+	// The three kernels or other names with most device time, as in `41% gemm; 9% softmax; 3% memcpy HtoD`. Only on a
+	// summary that has more records than its budget has spans.
+	TopKernels = attribute.Key("gpu.top.kernels")
+	// The same for the values of `gpu.layer`, on a summary whose work has from 1 to 64 of them.
+	TopLayers = attribute.Key("gpu.top.layers")
 	// Kernels among the records. Left out when zero, like the next six.
 	KernelCount = attribute.Key("gpu.kernel.count")
 	// Copies among the records.
@@ -168,6 +173,28 @@ const (
 	MemcpyRate = attribute.Key("gpu.memcpy.rate")
 	// Bytes copied or set.
 	Bytes = attribute.Key("gpu.activity.bytes")
+	// On a rollup: the time from its first record's start to its last record's end.
+	RollupExtent = attribute.Key("gpu.rollup.extent_ns")
+)
+
+// Attributes that stacks add to activities and rollups. Each is left out if it is not known.
+const (
+	// The path of the model's module that launched the work, with repeated layers folded, such as
+	// `model.layers.*.mlp.down_proj`. A rollup has the innermost layer that has all its records in it.
+	Layer = attribute.Key("gpu.layer")
+	// On an activity: the path as the model has it. Left out when it equals the folded one.
+	ExactLayer = attribute.Key("gpu.layer.exact")
+	// On an activity: the framework's operator, such as `aten::addmm`.
+	Operator = attribute.Key("gpu.operator")
+	// True on an activity of a backward pass. Its layer and its line are then those of the forward call.
+	Backward = attribute.Key("gpu.backward")
+	// The innermost function of the program's own on the launch's stack, or else the innermost of all. A rollup has it
+	// and the next two if all its records agree. A summary or a share has those of the line that its finding points to.
+	CodeFunction = attribute.Key("code.function.name")
+	// That function's file, relative to its package or to the script.
+	CodeFile = attribute.Key("code.file.path")
+	// The line in that file.
+	CodeLine = attribute.Key("code.line.number")
 )
 
 // Attributes of an activity alone.
@@ -244,7 +271,7 @@ const (
 const (
 	// The name that the program gave the thread, or else the system's.
 	ThreadName = attribute.Key("thread.name")
-	// How many repeats an aggregated sample stands for.
+	// How many repeats an aggregated sample, or a sum of ranges, stands for.
 	SampleCount = attribute.Key("gpu.sample.count")
 	// Their summed host time.
 	SampleDuration = attribute.Key("gpu.sample.duration_ns")

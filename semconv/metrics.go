@@ -166,7 +166,8 @@ var (
 	MetricScopesSkipped = define("otelgpu.scopes.skipped", Counter, "{scope}",
 		"Scopes whose work got no spans.", Reason)
 	MetricScopesFolded = define("otelgpu.scopes.folded", Counter, "{scope}",
-		"Samples, ranges, batches and steps that got no span. Their work is under the nearest span above.", Reason)
+		"Samples, ranges, batches and steps that got no span of their own. Their work is under a sum of such "+
+			"ranges, or under the nearest span above.", Reason)
 	MetricMembersDropped = define("otelgpu.members.dropped", Counter, "{member}",
 		"Members that lost their link from a batch, or their share of its later work.", Reason)
 	MetricLogsDropped = define("otelgpu.logs.dropped", Counter, "{log}",

@@ -6,8 +6,8 @@ const (
 	TypeSummary = "summary"
 	// One record, with the device's own times. Named after the kernel, or `memcpy HtoD`, `memset`, `graph`.
 	TypeActivity = "activity"
-	// Records that did not fit the budget, from their first start to their last end. Named `name ×212`, or `other
-	// kernels ×40`.
+	// Records that did not fit the budget. Named `name ×212`, or `other kernels ×40`. It starts with the first of
+	// them, and is as long as their device time, or as `gpu.rollup.extent_ns` if that is less.
 	TypeRollup = "rollup"
 	// Launches of one name under a light summary, named like a rollup. It has no length, as their own times are
 	// not known. It lies at the start of the first run that has any of them.
@@ -16,7 +16,8 @@ const (
 	TypeRun = "run"
 	// A named CPU sample, or its repeats under one parent in one window.
 	TypeSample = "sample"
-	// A range of an annotation library, such as NVTX.
+	// A range of an annotation library, such as NVTX. One that is named `name ×212` sums ranges that passed the
+	// budget, and has `gpu.sample.count` and `gpu.sample.duration_ns`.
 	TypeRange = "range"
 	// Named `step`: a training step that otelgpu has found by itself. It is the root of a trace, and its parts are
 	// ranges.

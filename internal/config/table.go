@@ -227,7 +227,7 @@ func (s *Settings) spanRows() []Setting {
 		{
 			Name:    "spans-per-summary",
 			field:   &s.Bridge.SpansPerSummary,
-			Help:    "spans in a summary with its children",
+			Help:    "spans in a summary with its children; one with more records gets a sixth",
 			Default: defaults.SpansPerSummary,
 			Option:  "WithSpansPerSummary",
 			Users:   SDK | Run | Agent | Replay,

@@ -27,6 +27,16 @@ const (
 
 	// A trace that has used no more than 1/smallDivisor of its spans is forgotten with its spans in a busy process.
 	smallDivisor = 32
+
+	// A summary with more records than spans gets an outline of its work, in 1/outlineDivisor of its budget and in
+	// at least leastOutline spans. Further spans would each stand for very little, and would hide the large ones.
+	outlineDivisor = 6
+	leastOutline   = 11
+
+	// A long request does much the same in each window. So one span gets a full outline once in outlineEvery
+	// windows, and in between 1/briefDivisor of the budget.
+	outlineEvery = 30
+	briefDivisor = 12
 )
 
 // A budget deals out spans: per summary, per trace and per second. This file has the rules for summaries and shares,
@@ -43,6 +53,7 @@ type budget struct {
 	tokens        float64
 	ownTokens     float64
 	libraryTokens float64
+	sumTokens     float64
 	filledAt      int64
 }
 
@@ -54,6 +65,7 @@ func newBudget(config Config, timeline *work.Timeline) *budget {
 		tokens:        rate,
 		ownTokens:     rate / ownDivisor,
 		libraryTokens: rate / libraryDivisor,
+		sumTokens:     rate / sumDivisor,
 	}
 	b.traces.Limit = limits.GenerationSize
 	return b
@@ -70,6 +82,7 @@ type traceBudget struct {
 	logs           int
 	libraryRanges  int
 	operatorRanges int
+	rangeSums      int
 
 	continuation   trace.TraceID
 	continuedSpans int
@@ -132,20 +145,36 @@ func (b *budget) takeReservation(p *parent) *traceBudget {
 // wantedSpans returns the spans that a summary would take if only its own budget bound it.
 func (b *budget) wantedSpans(s *openSummary) int {
 	all := 1 + s.children.len()
+	budget := b.config.SpansPerSummary
 	switch {
 	case b.config.KeepAll:
 		return all
 	case s.parent.fewChildren:
 		return min(all, LeastSpans)
+	case s.totals.Count < int64(budget):
+		return all
+	case b.repeatsOutline(s):
+		return min(all, max(budget/briefDivisor, LeastSpans))
 	default:
-		return min(all, b.config.SpansPerSummary)
+		return min(all, budget, max(budget/outlineDivisor, leastOutline))
 	}
+}
+
+// repeatsOutline reports whether the parent span of a summary has lately had an earlier one with a full outline.
+func (b *budget) repeatsOutline(s *openSummary) bool {
+	since := s.opened - s.parent.outlinedAt
+	isLaterWindow := since >= b.config.Window/2 && since < outlineEvery*b.config.Window
+	return s.parent.span.Valid() && s.parent.outlinedAt != 0 && isLaterWindow && s.level == s.parent.outlinedLevel
 }
 
 // grantSummary decides on a summary, which shares this moment's rate with some others. It never refuses the
 // summary itself.
 func (b *budget) grantSummary(s *openSummary, others int, now int64) grant {
 	g := grant{spans: b.wantedSpans(s)}
+	if s.totals.Count >= int64(b.config.SpansPerSummary) && !b.repeatsOutline(s) {
+		s.parent.outlinedAt = s.opened
+		s.parent.outlinedLevel = s.level
+	}
 
 	// Children are of use only if each kind of work gets one, since they must add up to the summary.
 	least := min(1+s.totals.kindCount(), g.spans)
@@ -249,6 +278,7 @@ func (b *budget) refill(now int64) {
 	b.tokens = min(b.tokens+rate*elapsed, rate)
 	b.ownTokens = min(b.ownTokens+rate/ownDivisor*elapsed, rate/ownDivisor)
 	b.libraryTokens = min(b.libraryTokens+rate/libraryDivisor*elapsed, rate/libraryDivisor)
+	b.sumTokens = min(b.sumTokens+rate/sumDivisor*elapsed, rate/sumDivisor)
 	b.filledAt = now
 }
 

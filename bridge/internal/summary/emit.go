@@ -46,6 +46,10 @@ type Summary struct {
 	Activities []work.Item
 	Rollups    []Rollup
 
+	// TopNames and TopLayers are what took most of the device time, largest first. Either may be empty.
+	TopNames  []NamedTime
+	TopLayers []NamedTime
+
 	times *interval.Packed
 }
 
@@ -160,6 +164,10 @@ func (w *windows) fit(s *openSummary, finished *Summary, others int) {
 	finished.Root = g.continuation.IsValid() || !s.parent.span.Valid()
 	if g.sharedTrace.IsValid() {
 		finished.ID = activity.SpanContext{TraceID: g.sharedTrace, SpanID: newSpanID(), Sampled: true}
+	}
+	finished.TopLayers = topOf(s.layers.list)
+	if s.level == activity.LevelFull {
+		finished.TopNames = s.children.topNames()
 	}
 	if g.spans > 1 {
 		finished.Activities, finished.Rollups = s.children.fit(g.spans-1, s.totals.kindCount())

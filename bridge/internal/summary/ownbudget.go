@@ -13,6 +13,9 @@ const (
 	// program has asked for them.
 	operatorDivisor = 16
 
+	// The spans that sum the ranges which passed these budgets may take 1/sumDivisor of a trace and of the rate.
+	sumDivisor = 16
+
 	// In a shared trace, 1/rootDivisor of the room for ranges is kept for roots, so that what is nested in one step
 	// does not fold the next step.
 	rootDivisor = 4
@@ -38,6 +41,9 @@ type spanRequest struct {
 
 	// sharesTrace says that the span, if it is a root, goes into one trace with the other roots of its window.
 	sharesTrace bool
+
+	// sumsRanges says that the span is to stand for the ranges of one name that got no spans of their own.
+	sumsRanges bool
 }
 
 func (r *spanRequest) isLog() bool { return r.spanType == semconv.TypeLog }
@@ -61,6 +67,9 @@ func (b *budget) grantOwnSpan(p *parent, r *spanRequest, now int64) (rootTrace *
 	var t *traceBudget
 	if p.span.Valid() {
 		t = b.traceOf(p)
+	}
+	if r.sumsRanges {
+		return b.grantSum(t, r, now)
 	}
 	if r.spanType == semconv.TypeStep {
 		rootTrace = traceForStep(p, r)
@@ -88,6 +97,43 @@ func (b *budget) grantOwnSpan(p *parent, r *spanRequest, now int64) (rootTrace *
 		t.ownSpans += r.spans
 	}
 	return rootTrace, ""
+}
+
+// grantSum is [budget.grantOwnSpan] for a sum of ranges. The parent's trace is t, or nil if the parent is no span.
+func (b *budget) grantSum(t *traceBudget, r *spanRequest, now int64) (rootTrace *traceBudget, refused string) {
+	limit := b.config.SpansPerTrace
+	hasRoom := func(t *traceBudget) bool {
+		return t != nil && (b.config.KeepAll || t.spans+r.places() <= limit && t.rangeSums < limit/sumDivisor)
+	}
+	if !hasRoom(t) {
+		// The sum goes where the window's ranges of its parent have gone.
+		rootTrace = *b.sharedTraceAfter(t)
+		isCurrent := rootTrace != nil && r.start-rootTrace.start < b.config.Window
+		if r.author != opname.Program || !r.sharesTrace || !isCurrent || !hasRoom(rootTrace) {
+			return nil, semconv.ReasonTraceBudget
+		}
+		t = rootTrace
+	}
+	if b.config.SpansPerSecond > 0 {
+		b.refill(now)
+		if b.sumTokens < 1 {
+			return nil, semconv.ReasonRate
+		}
+		b.sumTokens--
+		b.spendTokens(1)
+	}
+	t.spans += r.places()
+	t.rangeSums++
+	return rootTrace, ""
+}
+
+// sharedTraceAfter returns the place of the trace that a window's ranges share once their parent's trace is spent.
+// That trace is nil if the parent is no span.
+func (b *budget) sharedTraceAfter(spent *traceBudget) **traceBudget {
+	if spent == nil {
+		return &b.unscopedTrace
+	}
+	return &spent.next
 }
 
 // hasRoom reports whether a trace can take a span, as a root or as a child. Logs have room of their own.
@@ -125,10 +171,7 @@ func (b *budget) traceForRoot(p *parent, spent *traceBudget, r *spanRequest) *tr
 	if !r.sharesTrace {
 		return &traceBudget{id: r.traceID(p)}
 	}
-	current := &b.unscopedTrace
-	if spent != nil {
-		current = &spent.next
-	}
+	current := b.sharedTraceAfter(spent)
 	t := *current
 	if t != nil && r.start-t.start < b.config.Window {
 		if b.hasRoom(t, r, true) {

@@ -14,7 +14,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
-// maxAggregates bounds the aggregated CPU samples that still take repeats.
+// maxAggregates bounds the aggregated CPU samples and sums of ranges that still take repeats.
 const maxAggregates = 1 << 14
 
 // An OwnSpan is the span of a range, CPU sample, request batch or log. The bridge chooses its ids when it begins,
@@ -29,7 +29,7 @@ type OwnSpan struct {
 	Unfinished bool
 	Logs       []activity.Log
 
-	// Aggregate says that the span stands for Count CPU samples, which took Duration in all.
+	// Aggregate says that the span stands for Count CPU samples or ranges, which took Duration in all.
 	Aggregate bool
 	Count     int64
 	Duration  int64
@@ -58,6 +58,7 @@ type aggregateKey struct {
 	parent   *parent
 	name     string
 	inferred bool
+	ofRanges bool
 }
 
 type aggregate struct {
@@ -76,28 +77,24 @@ type ownSpans struct {
 	logBytes   int         // on the spans that have not been emitted
 }
 
-// begin gives a scope a span of its own under a parent. If the budgets refuse that, the scope is folded: its work
-// goes where that of the scope around it does. Deciding at the start leaves no child without its parent.
+// begin gives a scope a span of its own under a parent. If the budgets refuse that, a range joins the sum of its
+// name. If they refuse that too, the scope is folded: its work goes where that of the scope around it does. Deciding
+// at the start leaves no child without its parent.
 func (o *ownSpans) begin(s *Scope, given *activity.Scope, above *parent, request spanRequest) {
 	name := clip.Text(cmp.Or(given.Name, request.spanType), limits.MaxText)
-	key := aggregateKey{above, name, s.Inferred}
-	isAggregate := given.Kind == activity.ScopeAggregate
-	var p *parent
-	if isAggregate {
-		p = o.aggregates[key]
-	}
+	key := aggregateKey{parent: above, name: name, inferred: s.Inferred}
+	p, refused := o.findOrBegin(key, given, &request)
 	if p == nil {
-		var refused string
-		p, refused = o.newSpan(above, &request)
-		if p == nil {
-			o.meter.Count(semconv.MetricScopesFolded, refused, 1)
+		o.meter.Count(semconv.MetricScopesFolded, refused, 1)
+		if given.Kind != activity.ScopeRange {
 			return
 		}
-		p.own.Name = name
-		p.own.Thread = given.Thread
-		p.own.Inferred = s.Inferred
-		if isAggregate {
-			o.beginAggregate(key, p)
+		key.name = opname.Fold(name)
+		key.ofRanges = true
+		request.sumsRanges = true
+		p, _ = o.findOrBegin(key, given, &request)
+		if p == nil {
+			return
 		}
 	}
 	span := p.own
@@ -109,6 +106,25 @@ func (o *ownSpans) begin(s *Scope, given *activity.Scope, above *parent, request
 	}
 	s.parent = p
 	s.ownsParent = true
+}
+
+// findOrBegin returns the span that a scope is to have or to join, or the reason why the budgets refuse it.
+func (o *ownSpans) findOrBegin(key aggregateKey, given *activity.Scope, request *spanRequest) (*parent, string) {
+	isAggregate := given.Kind == activity.ScopeAggregate || key.ofRanges
+	if isAggregate && o.aggregates[key] != nil {
+		return o.aggregates[key], ""
+	}
+	p, refused := o.newSpan(key.parent, request)
+	if p == nil {
+		return nil, refused
+	}
+	p.own.Name = key.name
+	p.own.Thread = given.Thread
+	p.own.Inferred = key.inferred
+	if isAggregate {
+		o.beginAggregate(key, p)
+	}
+	return p, ""
 }
 
 // newSpan returns a span under another, or the reason why the budgets refuse it.

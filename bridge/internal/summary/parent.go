@@ -26,6 +26,10 @@ type parent struct {
 	summaries  []*openSummary // at most one for each [summaryKey]
 	nameUse    naming.SpanUse
 
+	// These are of its last summary that got a full outline: when that was opened, or zero, and its level.
+	outlinedAt    int64
+	outlinedLevel activity.Level
+
 	traced  bool // Its work gets spans.
 	partial bool // Capture was off during one of its scopes.
 

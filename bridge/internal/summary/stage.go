@@ -1,7 +1,7 @@
 // Package summary decides which spans a process's work becomes, and where in a trace each goes.
 //
-// It sums the records of one parent span, device and window into a summary (windows.go), keeps the longest as
-// children and rolls up the rest (children.go), and fits the result into the budgets (budget.go). Ranges, CPU
+// It sums the records of one parent span, device and window into a summary (windows.go), keeps them as its
+// children or rolls them up (children.go), and fits the result into the budgets (budget.go). Ranges, CPU
 // samples, request batches and logs get spans of their own between the program's span and its summaries
 // (ownspans.go). The device time of a request batch is shared out among its members (batch.go, shares.go),
 // and so are its tokens (tokens.go). The runs of light mode take the same way (runs.go).

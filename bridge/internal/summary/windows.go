@@ -121,6 +121,7 @@ type openSummary struct {
 	totals   Totals
 	times    interval.Packed // of each record; the number is the time of its launch, or else of its start
 	children children
+	layers   layerTimes
 	failure  *work.Failure // of its request, or nil
 }
 
@@ -144,6 +145,9 @@ func (w *windows) add(item *work.Item, d *work.Device, p *parent, scope *Scope) 
 	launched := cmp.Or(item.Launched, item.Start)
 	s := w.findOrOpen(p, d, scope, activity.LevelFull, launched)
 	s.totals.add(item)
+	if p.traced {
+		s.layers.add(item)
+	}
 	newChildren := 0
 	if w.keepsChildren(p) {
 		newChildren = s.children.add(item, w.maxActivities())
