@@ -13,9 +13,10 @@ const recentLaunches = 1 << 15
 type launch struct {
 	activity.Launch
 	stack      *work.Stack
-	scope      *Scope // found by the first record
-	lastRecord int64  // when that came, or zero if none has
-	ambiguous  bool   // The id came again, for another scope.
+	scope      *Scope    // found by the first record
+	lastRecord int64     // when that came, or zero if none has
+	nodes      nodesSeen // only of a launch that may have many records
+	ambiguous  bool      // The id came again, for another scope.
 }
 
 // acceptsRecord reports whether one more record with the launch's id can be its own. A tracer that missed a launch

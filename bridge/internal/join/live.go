@@ -2,6 +2,7 @@ package join
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -34,13 +35,14 @@ const (
 // live joins the records of a running process. A record may come before or after its launch and its scope.
 type live struct {
 	base
-	duplicates duplicateFilter
-	launches   launchTable
-	first      firstLaunches
-	pending    []pendingRecord // oldest first
-	lastScope  *Scope          // of the present batch's last launch; the next is most often in the same
-	thinnedAt  int64
-	untimed    aging.Map[uint64, untimedRecord] // by correlation id
+	duplicates  duplicateFilter
+	launches    launchTable
+	first       firstLaunches
+	pending     []pendingRecord // oldest first
+	lastScope   *Scope          // of the present batch's last launch; the next is most often in the same
+	conditional conditionalWork
+	thinnedAt   int64
+	untimed     aging.Map[uint64, untimedRecord] // by correlation id
 }
 
 type pendingRecord struct {
@@ -65,6 +67,9 @@ func (j *live) Join(batch *activity.Batch) {
 	for i := range batch.Launches {
 		l := &batch.Launches[i]
 		j.launches.add(l, j.Stacks.Find(l.Stack))
+		if l.Many && l.Correlation != 0 {
+			j.noteGraphLaunch(l)
+		}
 	}
 	j.first.add(j.Timeline, batch.Launches)
 	if len(batch.Launches)+len(batch.Scopes) > 0 {
@@ -74,11 +79,16 @@ func (j *live) Join(batch *activity.Batch) {
 	for i := range batch.Records {
 		j.admit(&batch.Records[i])
 	}
+	j.noteDrains(batch.Calls)
+	j.joinConditional(j.Timeline.Now - conditionalDelay)
 	j.countSeen(batch)
 }
 
 // Close implements [Joiner].
-func (j *live) Close() { j.abandon(len(j.pending)) }
+func (j *live) Close() {
+	j.abandon(len(j.pending))
+	j.joinConditional(math.MaxInt64)
+}
 
 // admit checks a new record, and joins it or lets it wait.
 func (j *live) admit(r *activity.Record) {
@@ -93,6 +103,13 @@ func (j *live) admit(r *activity.Record) {
 		return
 	}
 	stack := j.Stacks.Find(r.Stack)
+	if isConditional(r) {
+		if len(j.conditional.waiting) == maxPending {
+			j.joinConditional(math.MaxInt64)
+		}
+		j.conditional.waiting = append(j.conditional.waiting, pendingRecord{*r, stack, j.Timeline.Now})
+		return
+	}
 	done := j.tryJoin(r, stack, false)
 	if done {
 		return
@@ -128,6 +145,9 @@ func (j *live) tryJoin(r *activity.Record, stack *work.Stack, lastChance bool) (
 		}
 	}
 	l.lastRecord = max(j.Timeline.Now, 1)
+	if l.Many {
+		l.nodes.add(r)
+	}
 	j.deliver(r, &l.Launch, j.attribute(l.Scope, l.scope, l.Time, 1), cmp.Or(stack, l.stack))
 	return true
 }

@@ -101,8 +101,10 @@ func TestALanguageModelsRequestsMakeSmallTraces(t *testing.T) {
 			break
 		}
 		require.NoError(t, err)
-		devices = append(devices, batch.Devices...)
-		b.Process(&batch)
+		if !batch.Hardware {
+			devices = append(devices, batch.Devices...)
+			b.Process(&batch)
+		}
 	}
 	b.Close()
 	sink.Flush()
