@@ -36,7 +36,7 @@ func (m Mode) String() string { return config.Mode(m).String() }
 // Detail says which spans a summary gets.
 type Detail = bridge.Detail
 
-// The levels of detail: the longest activities and rollups of the rest, the
+// The levels of detail: every activity if they fit and else an outline, the
 // summary alone, or every record.
 const (
 	DetailTop     = bridge.DetailTop
@@ -147,6 +147,10 @@ func WithRecording(path string) Option { return option(func(c *settings) { c.Rec
 func WithRecordingLimit(bytes int64) Option {
 	return option(func(c *settings) { c.RecordLimit = bytes })
 }
+
+// WithStacks gives each launch on an NVIDIA GPU the stack of its goroutine, so that spans and findings name the line.
+// It has no effect in [ModeLight]. The default is false.
+func WithStacks(on bool) Option { return option(func(c *settings) { c.Stacks = config.Choose(on) }) }
 
 // WithDetail sets which spans a summary gets. The default is [DetailTop].
 func WithDetail(detail Detail) Option { return option(func(c *settings) { c.Bridge.Detail = detail }) }

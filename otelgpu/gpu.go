@@ -14,6 +14,7 @@ func openGPU(c settings) (activity.Capturer, error) {
 		GraphNodes:      c.Graphs == config.GraphsByNode,
 		WholeGraphs:     c.Graphs == config.GraphsWhole,
 		Memory:          c.Mode == config.ModeAlways,
+		Stacks:          c.Stacks == config.ChosenOn,
 		RingSize:        c.RingSize,
 		KernelCounters:  c.KernelCounters,
 		SampledCounters: c.hardware.Counters,

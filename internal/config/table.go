@@ -47,9 +47,10 @@ func (s *Settings) programRows() []Setting {
 		{
 			Name:        "stacks",
 			field:       &s.Stacks,
-			Help:        "give each launch of a Python program its call stack and its layer of the model",
+			Help:        "give each launch its Python or Go call stack, and its layer of the model",
 			DefaultNote: "only in profile windows",
-			Users:       Run | Env,
+			Option:      "WithStacks",
+			Users:       SDK | Run | Env,
 			Program:     Passed,
 		},
 		{

@@ -76,6 +76,14 @@ const (
 	ChosenOn
 )
 
+// Choose returns the choice that a value stands for.
+func Choose(on bool) Choice {
+	if on {
+		return ChosenOn
+	}
+	return ChosenOff
+}
+
 // String returns true, false, or an empty text if nothing was chosen.
 func (c Choice) String() string {
 	if c == NotChosen {
@@ -116,10 +124,7 @@ func (s Setting) Set(text string) (err error) {
 		return wanted(err, "true or false")
 	case *Choice:
 		on, err := strconv.ParseBool(text)
-		*field = ChosenOff
-		if on {
-			*field = ChosenOn
-		}
+		*field = Choose(on)
 		return wanted(err, "true or false")
 	case *bridge.Detail:
 		err = field.UnmarshalText([]byte(strings.ToLower(text)))

@@ -68,6 +68,9 @@ type CaptureOptions struct {
 	// Memory reports allocations, also while capture is off.
 	Memory bool
 
+	// Stacks gives each launch the stack of the goroutine that made it.
+	Stacks bool
+
 	// RingSize bounds the bytes of records that wait to be read. Zero stands for the default.
 	RingSize int
 

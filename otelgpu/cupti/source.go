@@ -29,6 +29,9 @@ type SourceOptions struct {
 	// subscriber slot, and needs CUPTI 12.6. If the counters cannot be had, Read
 	// says why, once, and tracing goes on.
 	KernelCounters []string
+
+	// Stacks gives each launch the stack of the goroutine that made it.
+	Stacks bool
 }
 
 // A Source is the [activity.Capturer] for NVIDIA GPUs. It records device work

@@ -27,5 +27,7 @@ func CloseCounters()                                   { panic(dl.Supported()) }
 func SettleCounters() bool                             { panic(dl.Supported()) }
 func FollowGoroutines() error                          { return goroutinesUnsupported(dl.Supported().Error()) }
 func GoroutineScopeAddress() uintptr                   { panic(dl.Supported()) }
-func WantScopeNotes(bool)                              { panic(dl.Supported()) }
+func FollowGoroutineStacks() error                     { panic(dl.Supported()) }
+func GoroutineStack(uint32) []uintptr                  { panic(dl.Supported()) }
+func WantScopeNotes(bool, bool)                        { panic(dl.Supported()) }
 func TakeScopeNotes([]ScopeNote) int                   { panic(dl.Supported()) }

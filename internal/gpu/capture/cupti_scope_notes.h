@@ -15,11 +15,12 @@ enum { OTELGPU_SCOPE_NOTE_LIFE = 1000000000 };
 struct otelgpu_scope_note {
 	uint64_t time;
 	uint64_t scope;
-	uint64_t thread;
+	uint32_t thread;
+	uint32_t stack;
 };
 
-// Says whether notes are written, and forgets those that wait.
-void otelgpu_scope_notes_want(bool on);
+// Says whether notes are written and whether they have stacks, and forgets those that wait.
+void otelgpu_scope_notes_want(bool on, bool stacks);
 
 // Takes the present time, and returns what CUPTI's clock is to say.
 uint64_t otelgpu_scope_notes_mark(uint64_t time);

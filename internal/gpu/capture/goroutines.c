@@ -63,11 +63,15 @@ static uintptr_t puller_of(uintptr_t goroutine) {
 	}
 }
 
-uint64_t otelgpu_goroutine_scope(void) {
+uintptr_t otelgpu_goroutine_calling(void) {
 	if (!attached) return 0;
 	uintptr_t system_goroutine = layout.thread_goroutine();
 	uintptr_t thread = system_goroutine ? load(system_goroutine + THREAD_OFFSET) : 0;
-	uintptr_t goroutine = thread ? load(thread + running_offset) : 0;
+	return thread ? load(thread + running_offset) : 0;
+}
+
+uint64_t otelgpu_goroutine_scope(void) {
+	uintptr_t goroutine = otelgpu_goroutine_calling();
 	for (int depth = 0; goroutine && depth < OTELGPU_GOROUTINE_MAX_PULL_DEPTH; depth++) {
 		uint64_t scope = own_scope(goroutine);
 		if (scope || load(goroutine + layout.start_offset) != layout.iterator_start) return scope;

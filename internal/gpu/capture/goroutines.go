@@ -11,7 +11,8 @@ import (
 type ScopeNote struct {
 	Time   int64
 	Scope  uint64
-	Thread uint64
+	Thread uint32
+	Stack  uint32 // an id for [GoroutineStack], or zero
 }
 
 // ScopeNoteLife is how long a [ScopeNote] holds. A thread that stays in its scope writes another.

@@ -24,6 +24,9 @@ struct otelgpu_goroutine_layout {
 // is not laid out as expected.
 bool otelgpu_goroutines_attach(const struct otelgpu_goroutine_layout *, uintptr_t caller);
 
+// Returns the address of the structure of the goroutine that is calling C on this thread, or zero.
+uintptr_t otelgpu_goroutine_calling(void);
+
 // Returns the scope of the goroutine that is calling C on this thread, or zero.
 uint64_t otelgpu_goroutine_scope(void);
 

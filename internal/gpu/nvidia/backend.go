@@ -44,6 +44,7 @@ func (Backend) Present() bool {
 
 func (Backend) OpenCapture(options gpu.CaptureOptions) (activity.Capturer, error) {
 	source, err := cuptitrace.NewSource(cuptitrace.Options{
+		Stacks:         options.Stacks,
 		GraphNodes:     options.GraphNodes,
 		WholeGraphs:    options.WholeGraphs,
 		Memory:         options.Memory,

@@ -62,7 +62,7 @@ var compiledFake = sync.OnceValues(func() ([]byte, error) {
 })
 
 // Build returns the path of a copy of the fake that has CUPTI's file name.
-func Build(t *testing.T) string {
+func Build(t testing.TB) string {
 	t.Helper()
 	if err := dl.Supported(); err != nil {
 		t.Skip(err)
@@ -82,7 +82,7 @@ type Fake struct {
 
 // Load loads the fake if this process has not yet done so, and resets it. It keeps the test on
 // its thread, since the fake, like CUPTI, has state for each thread.
-func Load(t *testing.T) Fake {
+func Load(t testing.TB) Fake {
 	t.Helper()
 	if err := dl.Supported(); err != nil {
 		t.Skip(err)

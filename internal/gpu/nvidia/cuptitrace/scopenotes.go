@@ -1,11 +1,13 @@
 package cuptitrace
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/gpu/capture"
+	"github.com/otelgpu/opentelemetry-gpu/internal/gpu/goroutine"
 )
 
 const (
@@ -17,11 +19,13 @@ const (
 	scopeNoteKept = 30 * capture.ScopeNoteLife
 )
 
-// scopeNotes gives launches the scopes of the goroutines that made them.
+// scopeNotes gives launches the scopes and the stacks of the goroutines that made them.
 // internal/gpu/capture/cupti_scope_notes.c explains how the notes come about.
 type scopeNotes struct {
 	byThread map[uint32]*threadNotes
 	count    int
+	stacks   uint32 // the highest id of a stack in a note
+	sent     uint32 // the highest id of a stack that has gone into a batch
 	buffer   [1024]capture.ScopeNote
 }
 
@@ -46,17 +50,27 @@ func (n *scopeNotes) fetch() {
 
 func (n *scopeNotes) add(notes []capture.ScopeNote) {
 	for _, note := range notes {
-		thread := n.byThread[uint32(note.Thread)]
+		thread := n.byThread[note.Thread]
 		if thread == nil {
 			thread = &threadNotes{}
-			n.byThread[uint32(note.Thread)] = thread
+			n.byThread[note.Thread] = thread
 		}
 		thread.notes = append(thread.notes, note)
+		n.stacks = max(n.stacks, note.Stack)
 	}
 	n.count += len(notes)
 	if n.count > maxScopeNotes {
 		n.forgetOlderHalf()
 	}
+}
+
+// appendNewStacks appends the stacks that the notes have brought since the last call.
+func (n *scopeNotes) appendNewStacks(stacks []activity.Stack) []activity.Stack {
+	for n.sent < n.stacks {
+		n.sent++
+		stacks = append(stacks, activity.Stack{ID: n.sent, Frames: goroutine.Frames(capture.GoroutineStack(n.sent))})
+	}
+	return stacks
 }
 
 // forgetOlderHalf also removes what threads that have ended left behind.
@@ -76,13 +90,13 @@ func (n *scopeNotes) forget(thread *threadNotes, count int) {
 	n.count -= count
 }
 
-// fill sets the scope of each launch that has a note. An id that was pushed on CUPTI's stack wins.
+// fill sets the scope and the stack of each launch that has a note. An id that was pushed on CUPTI's stack wins.
 func (n *scopeNotes) fill(launches []activity.Launch) {
 	var thread *threadNotes
 	var threadID uint32
 	for i := range launches {
 		launch := &launches[i]
-		if launch.Scope != 0 || !hasNote(launch.Time) {
+		if !hasNote(launch.Time) {
 			continue
 		}
 		if thread == nil || launch.Thread != threadID {
@@ -92,7 +106,9 @@ func (n *scopeNotes) fill(launches []activity.Launch) {
 		if thread == nil || len(thread.notes) == 0 {
 			continue
 		}
-		launch.Scope = thread.scopeAt(launch.Time)
+		note := thread.noteAt(launch.Time)
+		launch.Scope = cmp.Or(launch.Scope, note.Scope)
+		launch.Stack = note.Stack
 		// Notes are dropped many at a time, since that moves the others.
 		if thread.notes[0].Time < launch.Time-scopeNoteKept*5/4 {
 			n.forget(thread, thread.firstAfter(launch.Time-scopeNoteKept))
@@ -105,8 +121,10 @@ func (n *scopeNotes) fillCalls(calls []activity.Call) {
 	for i := range calls {
 		call := &calls[i]
 		thread := n.byThread[call.Thread]
-		if call.Scope == 0 && hasNote(call.Start) && thread != nil {
-			call.Scope = thread.scopeAt(call.Start)
+		if hasNote(call.Start) && thread != nil {
+			note := thread.noteAt(call.Start)
+			call.Scope = cmp.Or(call.Scope, note.Scope)
+			call.Stack = note.Stack
 		}
 	}
 }
@@ -119,15 +137,15 @@ func (t *threadNotes) firstAfter(time int64) int {
 	return sort.Search(len(t.notes), func(i int) bool { return t.notes[i].Time > time })
 }
 
-// scopeAt returns the scope of the note that holds at a time, or zero.
-func (t *threadNotes) scopeAt(time int64) uint64 {
+// noteAt returns the note that holds at a time, or the zero value.
+func (t *threadNotes) noteAt(time int64) capture.ScopeNote {
 	sameAsLast := t.next > 0 && t.notes[t.next-1].Time <= time &&
 		(t.next == len(t.notes) || time < t.notes[t.next].Time)
 	if !sameAsLast {
 		t.next = t.firstAfter(time)
 	}
 	if t.next == 0 || time-t.notes[t.next-1].Time >= capture.ScopeNoteLife {
-		return 0
+		return capture.ScopeNote{}
 	}
-	return t.notes[t.next-1].Scope
+	return t.notes[t.next-1]
 }

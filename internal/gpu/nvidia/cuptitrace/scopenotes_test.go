@@ -100,7 +100,7 @@ func TestNotesServeLateLaunchesAndStayBounded(t *testing.T) {
 		assert.Equal(t, step.want, launches[0].Scope, "a launch %s", step.why)
 	}
 	for thread := range uint64(maxScopeNotes + 1) { // threads that never have a launch
-		n.add([]capture.ScopeNote{{Time: 60*second + 1, Scope: 4, Thread: 10 + thread/8}})
+		n.add([]capture.ScopeNote{{Time: 60*second + 1, Scope: 4, Thread: uint32(10 + thread/8)}})
 	}
 	assert.LessOrEqual(t, n.count, maxScopeNotes)
 }

@@ -27,6 +27,7 @@ type Options struct {
 	Memory         bool
 	RingSize       int
 	KernelCounters []string
+	Stacks         bool
 }
 
 // A Source is the [activity.Capturer] for NVIDIA GPUs. capture/cupti_strategy.c decides what it records.
@@ -59,6 +60,11 @@ func NewSource(options Options) (*Source, error) {
 	if err := capture.FollowGoroutines(); err != nil {
 		return nil, err
 	}
+	if options.Stacks {
+		if err := capture.FollowGoroutineStacks(); err != nil {
+			return nil, err
+		}
+	}
 	if err := capture.CheckMPS(); err != nil {
 		return nil, err
 	}
@@ -89,7 +95,7 @@ func NewSource(options Options) (*Source, error) {
 		library.CloseCounters()
 		return nil, errors.Join(explain(library, err), buffers.Close())
 	}
-	capture.WantScopeNotes(true)
+	capture.WantScopeNotes(true, options.Stacks)
 	return s, nil
 }
 
@@ -169,6 +175,7 @@ func (s *Source) Read(batch *activity.Batch) error {
 	notices := s.reader.finish(batch, s.library.Version())
 
 	s.notes.fetch()
+	batch.Stacks = s.notes.appendNewStacks(batch.Stacks)
 	s.notes.fillCalls(batch.Calls)
 	s.notes.fill(batch.Launches)
 	return errors.Join(readErr, droppedErr, lossErr, notices)
@@ -194,6 +201,6 @@ func (s *Source) Close() error {
 	}
 	s.closed = true
 	err := s.Stop()
-	capture.WantScopeNotes(false)
+	capture.WantScopeNotes(false, false)
 	return errors.Join(err, s.buffers.Close())
 }
