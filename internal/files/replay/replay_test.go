@@ -98,7 +98,7 @@ func TestAReplayGivesTheSpansOfTheLiveRun(t *testing.T) {
 	}
 	slices.Sort(want)
 	slices.Sort(got)
-	assert.GreaterOrEqual(t, len(got), 100)
+	assert.GreaterOrEqual(t, len(got), 16)
 	assert.Equal(t, want, got)
 }
 

@@ -38,6 +38,25 @@ type Range struct {
 	Delegated bool
 }
 
+// A Function is a call of one of the program's functions, or of a module of its model. Those of one thread nest by
+// their times. They give launches their stacks, and get no spans.
+type Function struct {
+	Frame  activity.Frame
+	Module string // the name of a module, in place of the frame
+	Thread uint32
+	Start  int64
+	End    int64
+}
+
+// A Link is one end of the tie between an operator of a forward pass and its part of the backward pass.
+// The operator is the innermost range of the thread at that time.
+type Link struct {
+	ID       uint64
+	Backward bool
+	Thread   uint32
+	Time     int64
+}
+
 // A Call is a call of the vendor's API that may have put work on a device, or anything else of a host thread
 // that may explain a gap on a device.
 type Call struct {
@@ -88,6 +107,8 @@ type Sink interface {
 
 	Range(Process, Range) error
 	Call(Process, Call) error
+	Function(Process, Function) error
+	Link(Process, Link) error
 
 	// Record takes device work. Its Correlation is that of a Call, which may be
 	// missing, or may serve many records.

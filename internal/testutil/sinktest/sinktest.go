@@ -18,15 +18,17 @@ type Sink struct {
 
 // A Process holds what was said of one, in the order of arrival.
 type Process struct {
-	Base     int64
-	Resource map[string]any
-	Threads  map[uint32]string
-	Devices  map[uint32]activity.Device
-	Ranges   []tracefile.Range
-	Calls    []tracefile.Call
-	Records  []activity.Record
-	Samples  []activity.CounterSample
-	Lost     map[string]uint64
+	Base      int64
+	Resource  map[string]any
+	Threads   map[uint32]string
+	Devices   map[uint32]activity.Device
+	Ranges    []tracefile.Range
+	Calls     []tracefile.Call
+	Functions []tracefile.Function
+	Links     []tracefile.Link
+	Records   []activity.Record
+	Samples   []activity.CounterSample
+	Lost      map[string]uint64
 }
 
 // Of returns a process with all its parts, which is empty if nothing was said of it.
@@ -80,6 +82,14 @@ func (s *Sink) Range(p tracefile.Process, r tracefile.Range) error { return keep
 
 // Call keeps c.
 func (s *Sink) Call(p tracefile.Process, c tracefile.Call) error { return keep(&s.Of(p).Calls, c) }
+
+// Function keeps f.
+func (s *Sink) Function(p tracefile.Process, f tracefile.Function) error {
+	return keep(&s.Of(p).Functions, f)
+}
+
+// Link keeps l.
+func (s *Sink) Link(p tracefile.Process, l tracefile.Link) error { return keep(&s.Of(p).Links, l) }
 
 // Record keeps a copy of r.
 func (s *Sink) Record(p tracefile.Process, r *activity.Record) error {

@@ -71,6 +71,7 @@ func (s *Source) takeCall(row fields) {
 		call.Thread = outer.Thread
 	}
 	call.Scope = openScope(s.nesting.at(call.Thread, s.next()))
+	call.Stack = s.stackAt(call.Thread)
 	if call.Kind == activity.CallLaunch {
 		s.longLaunch = call
 	}

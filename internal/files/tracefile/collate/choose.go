@@ -71,7 +71,7 @@ func (r *Run) choose(ctx context.Context, options Options, chosen *extsort.Sorte
 			n.finish()
 			previous = p
 		}
-		if p.leftOut {
+		if p.leftOut || isOfStacks(&rows.Key) {
 			continue
 		}
 		now := int64(rows.Key[keyTime])

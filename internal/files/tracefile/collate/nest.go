@@ -35,6 +35,9 @@ type frame struct {
 	group    bool
 	inferred bool // its parent is on another thread
 
+	backward bool      // it is part of a backward pass
+	forward  *function // the call of the forward pass that it belongs to, or nil
+
 	until int64 // the last end among it and its children; it stays open until then
 	due   int64 // what until was when the frame took its place in the heap
 
@@ -107,6 +110,7 @@ func (n *nesting) begin(p *process, row *extsort.Cursor) *frame {
 		operator: row.Key[keyOperator] != 0,
 		name:     rest.next(),
 		thread:   rest.next32(),
+		backward: rest.next() != 0,
 	}
 	if p.untimed(f.start) {
 		return nil
@@ -117,7 +121,7 @@ func (n *nesting) begin(p *process, row *extsort.Cursor) *frame {
 	}
 	f.parent = around(n.threads[f.thread], f)
 	if f.parent == nil {
-		f.parent = n.delegator(p, f, rest.next() != 0)
+		f.parent = n.delegator(p, f, f.backward)
 		f.inferred = f.parent != nil
 	}
 	if f.parent == nil && f.operator {

@@ -13,6 +13,7 @@ import (
 //
 //	by launch:         process, correlation, kind of row, start
 //	by time, a range:  process, start, maxTime minus its end, 1 for an operator
+//	by time, a stack's: like a range, with a mark of stacks.go in the last part
 //	by time, work:     process, time, workMark, kind of row
 const (
 	keyProcess = 0

@@ -8,7 +8,8 @@
 //  2. The join finds the call of each record and sample, and moves it to the sort by time (join.go). On the way, work
 //     that several files have is kept once (repeats.go). Calls that may explain a gap move there too (calls.go).
 //  3. If not all ranges get spans, a first pass over the sort by time chooses the operators that do (choose.go).
-//  4. A [Source] makes batches of the sort by time (source.go). The ranges nest as they go by (nest.go).
+//  4. A [Source] makes batches of the sort by time (source.go). The ranges nest as they go by (nest.go), and so
+//     do the program's functions, which give the launches their stacks (stacks.go).
 package collate
 
 import (

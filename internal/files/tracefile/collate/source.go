@@ -38,6 +38,7 @@ type Source struct {
 	run     *Run
 	detail  bridge.Detail
 	nesting *nesting
+	stacks  *stacks // of one process, or nil
 
 	rows   *extsort.Cursor // of the sort by time
 	picks  *extsort.Cursor // of chosen
@@ -121,6 +122,9 @@ func (s *Source) Read(b *activity.Batch) error {
 
 // fillBatch takes the rows of a process until the batch reaches one of its limits.
 func (s *Source) fillBatch(p *process) {
+	if s.stacks != nil {
+		s.stacks.makeRoom()
+	}
 	until := s.now + batchTime
 	textLimit := s.run.names.read + batchText
 	for range batchSize {
@@ -133,10 +137,16 @@ func (s *Source) fillBatch(p *process) {
 }
 
 // advance moves to the next row of a process that has batches. One that has only calls has none.
+// It takes the functions and the links on the way.
 func (s *Source) advance() {
-	s.more = s.rows.Next()
-	for s.more && !s.run.processes[s.rows.Key[keyProcess]].hasBatches() {
-		s.more = s.rows.Next()
+	for s.more = s.rows.Next(); s.more; s.more = s.rows.Next() {
+		switch {
+		case !s.run.processes[s.rows.Key[keyProcess]].hasBatches():
+		case isOfStacks(&s.rows.Key):
+			s.takeOfStacks()
+		default:
+			return
+		}
 	}
 }
 
@@ -193,6 +203,7 @@ func (s *Source) takeRecord(row fields) {
 	launch.Correlation = record.Correlation
 	launch.Time += timelineShift
 	launch.Scope = s.scope(s.nesting.at(launch.Thread, s.next()))
+	launch.Stack = s.stackAt(launch.Thread)
 	s.batch.Launches = append(s.batch.Launches, launch)
 }
 

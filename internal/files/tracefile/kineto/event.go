@@ -15,12 +15,14 @@ import (
 
 // The phases of Chrome's format that are read.
 const (
-	phaseMissing  = 0
-	phaseComplete = 'X' // with a start and a length
-	phaseBegin    = 'B'
-	phaseEnd      = 'E'
-	phaseMetadata = 'M'
-	phaseInstant  = 'i'
+	phaseMissing   = 0
+	phaseComplete  = 'X' // with a start and a length
+	phaseBegin     = 'B'
+	phaseEnd       = 'E'
+	phaseMetadata  = 'M'
+	phaseInstant   = 'i'
+	phaseFlowStart = 's'
+	phaseFlowEnd   = 'f'
 )
 
 // A track is a thread of a process, or a stream of a device.
@@ -38,6 +40,10 @@ type event struct {
 	pidLabel string    // what a pid such as "[TP01] 201" has besides its number
 	plainPID uint64    // that number, or else pid
 	producer *producer // what the event shows of the tool that wrote it
+
+	isPython bool   // Its category is that of Python's functions.
+	isLink   bool   // Its category is that of the flows from a forward pass to the backward.
+	id       uint64 // of a flow
 
 	start     int64
 	length    int64
@@ -133,8 +139,11 @@ func (t *trace) parse(e *event) {
 		case "ph":
 			e.setPhase(bytes.TrimSpace(t.Bytes()))
 		case "cat":
+			text := bytes.TrimSpace(t.Bytes())
+			e.isPython = string(text) == "python_function"
+			e.isLink = string(text) == "fwdbwd" || string(text) == "forward_backward"
 			var shown *producer
-			e.category, shown = categoryOf(bytes.TrimSpace(t.Bytes()))
+			e.category, shown = categoryOf(text)
 			e.producer = cmp.Or(e.producer, shown)
 			categorized = true
 		case "name":
@@ -143,6 +152,8 @@ func (t *trace) parse(e *event) {
 			t.readPID(e)
 		case "tid":
 			e.tid = identifier(t.Bytes())
+		case "id":
+			e.id = identifier(t.Bytes())
 		case "ts":
 			e.start, e.hasStart = t.time(e, "ts")
 		case "dur":

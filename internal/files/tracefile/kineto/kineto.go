@@ -54,8 +54,9 @@ type trace struct {
 	base    int64                        // the Unix time from which the events' times count
 	own     map[uint64]tracefile.Process // by pid, in one of our own exports
 
-	event    event             // the one that is being read
-	texts    map[string]string // the interned names
+	event    event                         // the one that is being read
+	texts    map[string]string             // the interned names
+	python   map[string]tracefile.Function // by the name of their events
 	pids     map[uint64]labelledPID
 	begun    map[track][]event // the events that have begun and not ended, innermost last
 	open     int               // how many those are, with their counters

@@ -9,6 +9,9 @@ import (
 
 // This file finds the events that may explain a gap on a device, other than calls of the vendor's API.
 
+// pythonCollection names the event of a garbage collection.
+const pythonCollection = "Python GC"
+
 // stallInRange gives the sink a call for a range in which PyTorch waits for a data loader or compiles.
 func (t *trace) stallInRange(to tracefile.Process, e *event, name string, end int64) error {
 	c := tracefile.Call{Thread: e.thread(), Start: e.start, End: end}
@@ -36,7 +39,7 @@ func (t *trace) stallAmongOthers(e *event) error {
 	}
 	c := tracefile.Call{Start: e.start, End: e.end()}
 	switch string(e.name) {
-	case "Python GC":
+	case pythonCollection:
 		if e.pid != t.current.pid {
 			return nil
 		}

@@ -34,6 +34,8 @@ func (t *trace) take(e *event) error {
 		return t.begin(e)
 	case phaseInstant:
 		t.instant(e)
+	case phaseFlowStart, phaseFlowEnd:
+		return t.link(e)
 	case phaseEnd:
 		return t.end(e)
 	case phaseMissing:
@@ -96,6 +98,8 @@ func (t *trace) endOpen() (err error) {
 // complete gives the sink an event that has its start and its length.
 func (t *trace) complete(e *event) error {
 	switch {
+	case e.isPython && string(e.name) != pythonCollection:
+		return t.function(e)
 	case e.category == other:
 		return t.stallAmongOthers(e)
 	case e.fault != nil:
