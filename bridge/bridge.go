@@ -250,7 +250,7 @@ func (b *Bridge) addLog(l activity.Log) {
 
 func (b *Bridge) addCalls(calls []activity.Call) {
 	for i := range calls {
-		b.accounts.AddCall(&calls[i], b.scopes.FindAwake(calls[i].Scope))
+		b.accounts.AddCall(&calls[i], b.scopes.FindAwake(calls[i].Scope), b.stacks.Find(calls[i].Stack))
 	}
 }
 

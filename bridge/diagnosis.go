@@ -34,6 +34,9 @@ type (
 	// A Cause is a named piece of [Evidence].
 	Cause = diagnose.Cause
 
+	// A Line is a line of the program that [Evidence] blames.
+	Line = diagnose.Line
+
 	// A Digest sums any number of diagnoses, and gives the findings of them all.
 	Digest = diagnose.Digest
 )
@@ -90,6 +93,9 @@ func tellStory(span *Span, story account.Story) {
 			semconv.FindingLost.Int64(story.Worst.Lost),
 			semconv.FindingAdvice.String(story.Worst.Advice()),
 		)
+		if story.Worst.Code() != nil {
+			writeCode((*spanBuilder)(span), story.Worst.Code())
+		}
 	}
 	span.Attributes = story.Sum.Account.AppendAttributes(span.Attributes)
 	for _, blocker := range story.Sum.Behind() {

@@ -153,3 +153,44 @@ func TestSpansSayOnlyWhatAllTheirRecordsShareOfAStack(t *testing.T) {
 	assert.Equal(t, "0", got["partly known ×59"])
 	assert.Equal(t, "75% layers.*.mlp.up; 17% layers.*.mlp.up_gate", text(&r.trees[0].Summary, semconv.TopLayers))
 }
+
+func TestAFindingPointsToTheLineThatCostMost(t *testing.T) {
+	const guilty, innocent = 1, 2
+	faults := map[string]func(*hostThread){
+		semconv.FindingSyncStall: func(h *hostThread) {
+			for range 20 {
+				h.launch(4, 400*us)
+				h.wait()
+				h.batch.Calls[len(h.batch.Calls)-1].Stack = guilty
+				h.work(ms)
+			}
+		},
+		semconv.FindingPageableCopy: func(h *hostThread) {
+			for range 10 {
+				h.upload(frameBytes, activity.Pageable)
+				h.batch.Calls[len(h.batch.Calls)-1].Stack = guilty
+				launchedFrom(&h.batch, guilty)
+			}
+		},
+	}
+	for kind, fault := range faults {
+		s := newSimulation(t, activity.LevelFull)
+		h := s.thread(1, ms)
+		h.batch.Stacks = []activity.Stack{stackAt(guilty, 12, ""), stackAt(innocent, 99, "")}
+		h.request(1, "work", func() {
+			fault(h)
+			// This wait is the longest, and costs nothing.
+			h.launch(1, 15*ms)
+			h.wait()
+			h.batch.Calls[len(h.batch.Calls)-1].Stack = innocent
+		})
+		s.finish(t)
+		findings := s.digest("work").Findings()
+		require.Equal(t, kind, findings[0].Kind)
+		assert.True(t, strings.HasSuffix(findings[0].Message(), "call is at model.py:12, in Model.forward."),
+			findings[0].Message())
+		span := &s.spansWith(semconv.Finding)[0].Summary
+		assert.Equal(t, "model.py", text(span, semconv.CodeFile))
+		assert.EqualValues(t, 12, number(span, semconv.CodeLine))
+	}
+}

@@ -23,7 +23,7 @@ const (
 )
 
 func TestTheCommittedRecordingOpensWholeAtEachDetail(t *testing.T) {
-	for detail, children := range map[string]int{"summary": 0, "top": 4*(14+63+8) + 2, "all": exampleRecords} {
+	for detail, children := range map[string]int{"summary": 0, "top": 4*(14+10+8) + 2, "all": exampleRecords} {
 		store, _ := replayed(t, example, "--detail", detail) // flags may follow files
 		spans, records := byType(store)
 		assert.Equal(t, 12, spans[nil], detail)
@@ -142,7 +142,7 @@ func TestReplayOverTheNetwork(t *testing.T) {
 	})
 	_, stderr, err = execute(t, "replay", example, example)
 	assert.ErrorContains(t, err, "sending metrics")
-	assert.Contains(t, stderr, "734 spans went")
+	assert.Contains(t, stderr, "310 spans went")
 
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", server.URL+"/wrong")
 	stdout, _, err := execute(t, "replay", example, "--report")

@@ -27,6 +27,7 @@ type call struct {
 	request uint64 // zero outside any scope
 	bytes   uint64
 	name    string
+	code    *activity.Frame // the line that made it, or nil
 	thread  uint32
 	kind    activity.CallKind
 }

@@ -46,7 +46,8 @@ type pageableCopy struct {
 	interval.Interval                   // of the record, or of the run
 	called            interval.Interval // holds the start of its call
 	count, bytes      int64
-	pinnedTime        int64 // that it would take from pinned memory
+	pinnedTime        int64           // that it would take from pinned memory
+	code              *activity.Frame // the line that launched it, or nil
 	isInRun           bool
 }
 
@@ -104,6 +105,7 @@ func (st *Stage) noteCopy(l *ledger, w *join.Work) traits {
 	l.addCopy(pageableCopy{
 		Interval:   w.Interval(),
 		called:     interval.New(w.Launched-callSlack, w.Launched+callSlack),
+		code:       w.Stack.Code(),
 		count:      1,
 		bytes:      bytes,
 		pinnedTime: st.pinned.timeOf(w.Device, bytes),
@@ -193,6 +195,7 @@ func (s *sweep) measureCopies() {
 		s.Pageable.Count += c.count
 		s.Pageable.Bytes += c.bytes
 		s.Pageable.Time += took
+		s.Pageable.BlameLine(c.code, took-c.pinnedTime)
 		if c.isInRun {
 			s.Pageable.Lost += max(took-c.pinnedTime, 0)
 		}

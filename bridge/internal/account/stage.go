@@ -170,13 +170,14 @@ func (st *Stage) addPiece(r *request, p *piece) {
 	}
 }
 
-// AddCall takes a call with its scope, which may be nil.
-func (st *Stage) AddCall(c *activity.Call, s *join.Scope) {
+// AddCall takes a call with its scope and its stack, which may be nil.
+func (st *Stage) AddCall(c *activity.Call, s *join.Scope, stack *work.Stack) {
 	timeline := st.Timeline
 	if !c.Kind.Valid() || c.End < c.Start || !timeline.Plausible(c.Start) || !timeline.Plausible(c.End) {
 		return
 	}
 	kept := call{Interval: interval.New(c.Start, c.End), kind: c.Kind, thread: c.Thread, name: c.Name, bytes: c.Bytes}
+	kept.code = stack.Code()
 	r := requestOf(s)
 	if r != nil {
 		kept.request = r.id

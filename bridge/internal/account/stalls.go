@@ -63,6 +63,9 @@ type stalls struct {
 	// restarting is the part of the call that the next launch has followed at once, or else PartOwn.
 	restarting diagnose.Part
 
+	// leadLines has the line of the last call that gave each lead, or nil.
+	leadLines [len(leads{})]*activity.Frame
+
 	// built is the latest time in which the host made code or a graph, and gave it to the driver.
 	built interval.Interval
 
@@ -122,6 +125,14 @@ func (st *stalls) outsideCalls(when interval.Interval, next *piece) iter.Seq[int
 	}
 }
 
+// code returns the line that made the hold's call, or nil if that is not known.
+func (h *hold) code() *activity.Frame {
+	if h.call == nil {
+		return nil
+	}
+	return h.call.code
+}
+
 // partOfIdleTime returns the part that gets the time for which the device idled in a hold. It returns PartOwn if the
 // hold does not explain that. If next is not nil, that piece had been launched.
 func (h *hold) partOfIdleTime(next *piece) diagnose.Part {
@@ -148,7 +159,7 @@ func (h *hold) partOfIdleTime(next *piece) diagnose.Part {
 func (st *stalls) charge(h *hold, part diagnose.Part, idle int64) {
 	s := st.sweep
 	s.Account[part] += idle
-	s.Stalls[part].Lost += idle
+	s.Stalls[part].Charge(h.code(), idle)
 	if h.part == diagnose.PartLatency && h.idle == 0 {
 		asLoad := *h
 		asLoad.part = part
@@ -182,7 +193,7 @@ func (st *stalls) addLatency(latency int64) {
 func (st *stalls) chargeRestart(part diagnose.Part, time int64) {
 	s := st.sweep
 	s.Account[part] += time
-	s.Stalls[st.restarting].Lost += time
+	s.Stalls[st.restarting].Charge(st.leadLines[st.restarting-diagnose.PartSync], time)
 	lead := &s.request.leads[st.restarting-diagnose.PartSync]
 	*lead = max(*lead-time, 0)
 }
@@ -285,7 +296,7 @@ func (st *stalls) hide(gap int64) (afterWait, lost int64) {
 		}
 		part := diagnose.PartSync + diagnose.Part(i)
 		s.request.leads[i] -= hidden
-		s.Stalls[part].Lost += hidden
+		s.Stalls[part].Charge(st.leadLines[i], hidden)
 		if part == diagnose.PartSync {
 			afterWait = hidden
 		}
@@ -335,6 +346,7 @@ func (st *stalls) apply(h *hold) {
 		*all = leads{}
 	}
 	all[index] = min(lead, longestLead)
+	st.leadLines[index] = h.code()
 }
 
 func (st *stalls) end() {

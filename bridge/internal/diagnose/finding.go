@@ -51,6 +51,9 @@ type Evidence struct {
 
 	// Causes are the largest by time, and are merged by name.
 	Causes []Cause
+
+	// Lines are those of the program whose calls cost most, worst first. They need stacks.
+	Lines []Line
 }
 
 // A Cause is a named piece of evidence, such as a call, a kernel or a reason for throttling.
@@ -60,7 +63,7 @@ type Cause struct {
 }
 
 // Message returns one sentence that names the cause, with the evidence.
-func (f *Finding) Message() string { return ruleOf(f.Kind).message(f) }
+func (f *Finding) Message() string { return f.withLine(ruleOf(f.Kind).message(f)) }
 
 // Advice returns one sentence that says what to try.
 func (f *Finding) Advice() string { return ruleOf(f.Kind).advice(f) }
@@ -72,6 +75,7 @@ func (f *Finding) IsLimit() bool { return ruleOf(f.Kind).rank == rankLimit }
 func (f *Finding) Clone() Finding {
 	clone := *f
 	clone.Evidence.Causes = slices.Clone(f.Evidence.Causes)
+	clone.Evidence.Lines = slices.Clone(f.Evidence.Lines)
 	clone.Traces = slices.Clone(f.Traces)
 	return clone
 }
@@ -88,6 +92,7 @@ func (f *Finding) Merge(other *Finding) {
 	for _, cause := range other.Evidence.Causes {
 		f.Evidence.AddCause(cause)
 	}
+	f.Evidence.blameLines(other.Evidence.Lines)
 	for _, blame := range other.Traces {
 		f.blame(blame)
 	}

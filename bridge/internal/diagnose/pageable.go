@@ -14,6 +14,7 @@ var pageableRule = &rule{
 	find: func(_ *Examiner, s *Stretch, f *Finding) bool {
 		f.take(&s.Pageable)
 		f.Lost += s.Stalls[PartCopy].Lost
+		f.Evidence.blameLines(s.Stalls[PartCopy].Lines)
 		f.Evidence.Time += s.Account[PartCopy]
 		f.Evidence.IsEstimate = true
 		return f.Lost > 0
