@@ -109,9 +109,10 @@ func TestARefusalGetsTheFreeMemoryFromTheDriverAndTheLaterAllocations(t *testing
 		}
 		m.runUntil(2500 * ms)
 		at := t0 + m.now - processBehind
+		call := activity.Call{Kind: activity.CallAllocate, Name: name, Thread: 7, Start: at, End: at, Error: refused}
 		send(p, &activity.Batch{
 			Time:  t0 + m.now,
-			Calls: []activity.Call{{Kind: activity.CallAllocate, Name: name, Thread: 7, Start: at, End: at, Error: refused}},
+			Calls: []activity.Call{call},
 			Allocations: []activity.Allocation{
 				{Device: 3, Address: 1, Bytes: 10e9, Time: at - second},
 				{Device: 3, Address: 2, Bytes: 75e9, Time: at - 2*ms},

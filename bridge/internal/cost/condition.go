@@ -122,7 +122,8 @@ func (p *Process) MemoryBefore(device *work.Device, at int64) (reading work.Memo
 			return
 		}
 		last := history.points[i]
-		reading = work.MemoryReading{Time: last.End - skew, Used: int64(last.value), Total: int64(g.condition.totalMemory)}
+		reading = work.MemoryReading{Time: last.End - skew, Used: int64(last.value)}
+		reading.Total = int64(g.condition.totalMemory)
 		isKnown = at-reading.Time <= readingLifetime
 	})
 	return reading, isKnown
