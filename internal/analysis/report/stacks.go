@@ -17,7 +17,8 @@ const (
 	// printedRanks is the number of each that its text shows.
 	printedRanks = 8
 
-	// widestRankColumn is the width up to which the kernels beside layers and lines are aligned.
+	// widestRankColumn is the width up to which the kernels beside layers and lines are aligned, and at which
+	// their names are cut.
 	widestRankColumn = 48
 )
 
@@ -29,7 +30,8 @@ func AddLayersAndLines(e *explain.Explanation, tree *calltree.Tree) {
 	}
 	lines := tree.Ranking(calltree.KindCode, calltree.KindLibrary)
 	for _, rank := range lines[:min(len(lines), listedRanks)] {
-		e.Lines = append(e.Lines, explain.Line{Function: rank.Name, File: rank.File, Line: rank.Line, Work: workOf(rank)})
+		line := explain.Line{Function: rank.Name, File: rank.File, Line: rank.Line, Work: workOf(rank)}
+		e.Lines = append(e.Lines, line)
 	}
 }
 
@@ -64,9 +66,13 @@ func printRanks(out io.Writer, heading string, rows []rankRow, total int64) {
 	rows = rows[:min(len(rows), printedRanks)]
 	width := len(heading)
 	for _, row := range rows {
-		width = min(max(width, len(row.name)), widestRankColumn)
+		if len(row.name) <= widestRankColumn {
+			width = max(width, len(row.name))
+		}
 	}
-	columns := func(name, kernel string) string { return clip.Terminal(fmt.Sprintf("%-*s  %s", width, name, kernel)) }
+	columns := func(name, kernel string) string {
+		return clip.Terminal(fmt.Sprintf("%-*s  %s", width, name, clip.Text(kernel, widestRankColumn)))
+	}
 
 	fmt.Fprintf(out, accountFormat, "GPU TIME", "SHARE", columns(heading, "ITS TOP KERNEL"))
 	for _, row := range rows {

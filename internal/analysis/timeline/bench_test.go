@@ -76,6 +76,7 @@ func BenchmarkQuestions(b *testing.B) {
 			run(fmt.Sprintf("frame_of_%gs", float64(length)/1e9), func() any { return w.frame(middle) })
 		}
 		run("frame_with_search", func() any { return w.frame(View{Width: 1600, Filter: Filter{Search: "_17"}}) })
+		run("flame", func() any { return w.flame(FlameQuery{}) })
 		run("panels", func() any { return w.panels(View{}) })
 		run("panels_by_gpu_at_first", func() any {
 			forgetMeasurements(w.Window)

@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
@@ -89,6 +90,24 @@ func (f *fieldList) addDevice(device activity.Device) {
 	f.addIfSet(semconv.HWModel, device.Model)
 }
 
+// addStack adds where some work was launched. The stack may be nil.
+func (f *fieldList) addStack(stack *bridge.Stack) {
+	if stack == nil {
+		return
+	}
+	f.addIfSet(semconv.Layer, stack.Layer)
+	if stack.ExactLayer != stack.Layer {
+		f.add(semconv.ExactLayer, stack.ExactLayer, "")
+	}
+	f.addIfSet(semconv.Operator, stack.Operator)
+	f.addIfSet(semconv.Backward, stack.Backward)
+	if code := stack.Code(); code != nil {
+		f.addIfSet(semconv.CodeFunction, code.Function)
+		f.addIfSet(semconv.CodeFile, code.File)
+		f.addIfSet(semconv.CodeLine, code.Line)
+	}
+}
+
 func scopeAttributes(ref itemRef) []Field {
 	scope := ref.scope()
 	var fields fieldList
@@ -123,6 +142,7 @@ func recordAttributes(g *groupView, ref itemRef) []Field {
 	case activity.Memset:
 		fields.add(semconv.Bytes, record.bytes, "By")
 	}
+	fields.addStack(ref.segment.sites[record.site].Stack)
 	fields.add(semconv.StreamID, stream.number, "")
 	fields.addIfSet(semconv.Correlation, record.correlation)
 	fields.addIfSet(semconv.GraphID, record.graph)

@@ -23,7 +23,8 @@ func (w *testWindow) flame(q FlameQuery) *Flame {
 func outlineOf(flame *Flame) []string {
 	var lines []string
 	for _, box := range flame.Boxes[1:] {
-		lines = append(lines, fmt.Sprintf("%s%s %d+%d", strings.Repeat(" ", box.Depth-1), box.Name, box.Start, box.Time))
+		indent := strings.Repeat(" ", box.Depth-1)
+		lines = append(lines, fmt.Sprintf("%s%s %d+%d", indent, box.Name, box.Start, box.Time))
 	}
 	return lines
 }
@@ -70,6 +71,16 @@ func TestAFlameGraphHasTheTimeInViewOrTheShareOfARequest(t *testing.T) {
 
 	_, err := w.Snapshot().Flame(FlameQuery{By: "colour"})
 	assert.ErrorContains(t, err, "by layer, own or code")
+}
+
+func TestAKernelsDetailsHaveItsLayerAndLine(t *testing.T) {
+	assert.Subset(t, valuesOf(flameWindow(t).find("gemm").Attributes), map[string]string{
+		"gpu.layer":          "net.*",
+		"gpu.layer.exact":    "net.0",
+		"code.function.name": "run",
+		"code.file.path":     "a.py",
+		"code.line.number":   "1",
+	})
 }
 
 func TestAFlameGraphIsZoomedAndSearched(t *testing.T) {

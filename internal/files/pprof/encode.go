@@ -142,7 +142,7 @@ func (e *encoder) addSample(sample calltree.Sample) {
 	}
 	encoded := message{}.bytes(sampleLocations, locations).bytes(sampleValues, values)
 	for _, a := range sample.Labels.ToSlice() {
-		label := message{}.number(labelKey, e.text(string(a.Key))).number(labelText, e.text(a.Value.Emit()))
+		label := message{}.number(labelKey, e.text(string(a.Key))).number(labelText, e.text(a.Value.String()))
 		encoded = encoded.bytes(sampleLabel, label)
 	}
 	e.out = e.out.bytes(profileSample, encoded)
