@@ -47,6 +47,8 @@ def install() -> None:
     patch_on_import("jax.errors", "_failures", "patch_jax")
     patch_on_import("torch.utils.data.dataloader", "_torch_stalls", "patch_loader")
     patch_on_import("torch._dynamo.callback", "_torch_stalls", "patch_compiler")
+    patch_on_import("jax.monitoring", "_stalls", "patch_jax")
+    patch_on_import("triton.compiler.compiler", "_stalls", "patch_triton")
     for target in _SIGNS_OF_GPU_WORK:
         patch_on_import(target, "_garbage", "watch")
     for target, adapter, function in _ENGINE_PATCHES:

@@ -9,25 +9,22 @@ from contextlib import contextmanager
 from time import monotonic_ns
 from typing import Any
 
-from . import _library
+from . import _stalls
 from ._compiler import can_ask_dynamo, hide_module_from_dynamo
 
 torch: Any = sys.modules["torch"]
 
-# The values of activity.CallKind.
-_GRAPH_BUILD = 6
-_COMPILE = 7
-_LOAD_DATA = 9
 
-# A batch that was ready takes less than this many nanoseconds to fetch.
-_SHORTEST_STALL = 100_000
+def _hide_from_dynamo() -> None:
+    hide_module_from_dynamo(__name__)
+    hide_module_from_dynamo(_stalls.__name__)
 
 
 def patch_loader(module: Any) -> None:
     """Wraps the start of an epoch and the fetch of a batch. The argument is the module torch.utils.data.dataloader."""
     if not can_ask_dynamo():
         return
-    hide_module_from_dynamo(__name__)
+    _hide_from_dynamo()
     loader = module.DataLoader
     iterator = module._BaseDataLoaderIter
     loader.__iter__ = _wrap_fetch(loader.__iter__, b"DataLoader.__iter__")
@@ -43,7 +40,7 @@ def _wrap_fetch(original: Callable[[Any], Any], name: bytes) -> Callable[[Any], 
         try:
             return original(self)
         finally:
-            _report(_LOAD_DATA, name, start)
+            _stalls.report(_stalls.LOAD_DATA, name, start)
 
     return fetch
 
@@ -53,6 +50,7 @@ def patch_compiler(module: Any) -> None:
 
     Callbacks that are registered there would not do, since torch.compiler.reset removes them.
     """
+    _hide_from_dynamo()
     handler = module.CompilationCallbackHandler
     original = getattr(handler, "install_callbacks", None)
     if original is None:
@@ -68,14 +66,6 @@ def patch_compiler(module: Any) -> None:
             with original(self, *args, **kwargs) as entered:
                 yield entered
         finally:
-            _report(_GRAPH_BUILD if records_graph else _COMPILE, b"torch.compile", start)
+            _stalls.report(_stalls.GRAPH_BUILD if records_graph else _stalls.COMPILE, b"torch.compile", start)
 
-    hide_module_from_dynamo(__name__)
     handler.install_callbacks = install_callbacks
-
-
-def _report(kind: int, name: bytes, start: int) -> None:
-    """Reports a call that has just ended, unless it was short."""
-    library = _library.load()
-    if library and monotonic_ns() - start >= _SHORTEST_STALL:
-        library.call(kind, name, start)

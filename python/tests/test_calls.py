@@ -155,3 +155,49 @@ with gpu.span() as span:
     calls = [(call["args"]["otelgpu call"], call["name"], call["dur"]) for call in calls_of(run, code)]
     assert sum(call[:2] == ("load_data", "DataLoader.__next__") and call[2] >= 50_000 for call in calls) == 3
     assert sum(call[:2] == ("compile", "torch.compile") for call in calls) == 1
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("jax"), reason="JAX is not installed")
+def test_jax_compiles_once_for_each_shape(run: Runner) -> None:
+    code = """
+import time, gpu, jax, numpy
+
+@jax.jit
+def double(x):
+    time.sleep(0.05)
+    return 2 * x
+
+gpu.start()
+with gpu.span() as span:
+    gpu.launch(span)
+    for length in 1, 2, 2, 1:
+        assert double(numpy.ones(length)).tolist() == [2] * length
+"""
+    calls = calls_of(run, code, JAX_PLATFORMS="cpu")
+    names = [call["name"] for call in calls]
+    assert sum(call["name"] == "JAX tracing" and call["dur"] >= 50_000 for call in calls) == 2
+    assert names.count("JAX lowering") == 2
+    assert names.count("XLA compilation") == 2
+
+
+def test_tritons_compilations_are_reported_even_if_they_fail(run: Runner) -> None:
+    # This package is laid out as Triton is, whose compiler needs a GPU.
+    package = run.folder / "triton"
+    (package / "compiler").mkdir(parents=True)
+    (package / "__init__.py").write_text("from .compiler import compile")
+    (package / "compiler/__init__.py").write_text("from .compiler import compile")
+    (package / "compiler/compiler.py").write_text("import time\ndef compile(src): time.sleep(0.05); return 1 / src")
+    code = f"""
+import contextlib, sys, gpu
+sys.path.insert(0, {str(run.folder)!r})
+import triton
+
+gpu.start()
+with gpu.span() as span:
+    gpu.launch(span)
+    assert triton.compile(src=2) == 0.5
+    with contextlib.suppress(ZeroDivisionError):
+        sys.exit(triton.compile(0) or 1)
+"""
+    calls = [call for call in calls_of(run, code) if call["name"] == "triton.compile"]
+    assert [(call["args"]["otelgpu call"], call["dur"] >= 50_000) for call in calls] == [("compile", True)] * 2
