@@ -106,6 +106,7 @@ func (s *sweep) blameQueue(wait interval.Interval) {
 	var last uint64
 	for t := range s.stage.history.others(s.queuedOn, wait, s.request.id) {
 		s.addBehind(t.request, t.End-cursor)
+		s.blameCopies(t, s.queuedOn, false)
 		cursor = t.End
 		last = t.request
 	}

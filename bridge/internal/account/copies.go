@@ -93,7 +93,8 @@ func (all *pinnedRates) measure(d *work.Device, rate float32) {
 }
 
 // noteCopy notes the record of a copy, and returns its traits.
-func (st *Stage) noteCopy(l *ledger, w *join.Work) traits {
+func (st *Stage) noteCopy(r *request, w *join.Work) traits {
+	l := r.ledger
 	bytes := int64(min(w.Bytes, maxCallBytes))
 	if w.HostMemory == activity.Pinned && bytes >= measuredCopy && w.Duration() > 0 {
 		st.pinned.measure(w.Device, float32(bytes)/float32(w.Duration()))
@@ -102,18 +103,23 @@ func (st *Stage) noteCopy(l *ledger, w *join.Work) traits {
 	if w.HostMemory != activity.Pageable || bytes < largeCopy {
 		return isTransfer
 	}
+	pinnedTime := st.pinned.timeOf(w.Device, bytes)
+	if w.Duration()-pinnedTime >= leastOverlap {
+		st.slowCopies.add(use{turn{interval.New(w.Start+pinnedTime, w.End), r.id}, uint32(w.Device.Slot)})
+	}
 	l.addCopy(pageableCopy{
 		Interval:   w.Interval(),
 		called:     interval.New(w.Launched-callSlack, w.Launched+callSlack),
 		code:       w.Stack.Code(),
 		count:      1,
 		bytes:      bytes,
-		pinnedTime: st.pinned.timeOf(w.Device, bytes),
+		pinnedTime: pinnedTime,
 	})
 	return isTransfer | isPageable
 }
 
-func (st *Stage) noteCopiesOfRun(l *ledger, run *join.Run) {
+func (st *Stage) noteCopiesOfRun(r *request, run *join.Run) {
+	l := r.ledger
 	c := pageableCopy{Interval: run.Interval(), called: interval.New(run.Launched-callSlack, run.End), isInRun: true}
 	var pinnedBytes int64
 	for i := range run.Tallies {
@@ -132,6 +138,7 @@ func (st *Stage) noteCopiesOfRun(l *ledger, run *join.Run) {
 	if c.count > 0 {
 		c.pinnedTime = st.pinned.timeOf(run.Device, c.bytes)
 		l.addCopy(c)
+		r.isPageable = true
 	}
 }
 
@@ -184,8 +191,9 @@ func (s *sweep) measureCopies() {
 	var asPinned []interval.Interval
 	for _, c := range l.copies {
 		took := c.Length()
+		var behind int64
 		if c.isInRun {
-			took = s.timeOfCopiesInRun(&c)
+			took, behind = s.timeOfCopiesInRun(&c)
 		} else {
 			asPinned = append(asPinned, interval.New(c.Start, c.Start+min(took, c.pinnedTime)).Within(s.Interval))
 		}
@@ -198,6 +206,7 @@ func (s *sweep) measureCopies() {
 		s.Pageable.BlameLine(c.code, took-c.pinnedTime)
 		if c.isInRun {
 			s.Pageable.Lost += max(took-c.pinnedTime, 0)
+			s.BehindCopies += int64(float64(behind) * max(1-float64(c.pinnedTime)/float64(max(took, 1)), 0))
 		}
 	}
 	if l.traits&isPageable != 0 {
@@ -205,19 +214,73 @@ func (s *sweep) measureCopies() {
 	}
 }
 
-// timeOfCopiesInRun estimates how long the pageable copies of a run took. Their calls last until the copies are
-// nearly done, but may first have waited for the run's earlier work.
-func (s *sweep) timeOfCopiesInRun(c *pageableCopy) int64 {
+// timeOfCopiesInRun estimates how long the pageable copies of a run took, and how long they waited behind those of
+// other requests. Their calls last until the copies are nearly done, but may first have waited for the run's earlier
+// work.
+func (s *sweep) timeOfCopiesInRun(c *pageableCopy) (took, behind int64) {
 	var inCalls int64
+	bytes := float64(c.bytes) // of all the copies that were made during those calls
 	for _, h := range s.stalls.holds {
-		if h.part == diagnose.PartCopy {
+		if h.part == diagnose.PartCopy && h.Overlap(c.Interval) > 0 {
 			inCalls += h.Overlap(c.Interval)
+			bytes += s.bytesOfOthersCopies(h.Within(c.Interval))
 		}
 	}
-	if inCalls == 0 || float64(inCalls) > float64(c.bytes)/slowestPageableRate {
-		return min(c.Length(), int64(float64(c.bytes)/usualPageableRate))
+	if inCalls == 0 || float64(inCalls) > bytes/slowestPageableRate {
+		return min(c.Length(), int64(float64(c.bytes)/usualPageableRate)), 0
 	}
-	return inCalls
+	took = int64(float64(inCalls) * float64(c.bytes) / bytes)
+	return took, inCalls - took
+}
+
+// bytesOfOthersCopies returns the bytes of the large copies that held other requests' threads, and ended in a time.
+func (s *sweep) bytesOfOthersCopies(during interval.Interval) (bytes float64) {
+	for _, h := range s.stalls.foreign {
+		if h.part == diagnose.PartCopy && during.Start < h.End && h.End <= during.End {
+			bytes += float64(min(h.call.bytes, maxCallBytes))
+		}
+	}
+	return bytes
+}
+
+// blameCopies finds how much of a wait for another request's turn was due to pageable copies. Any request's copy holds
+// up a transfer, since both need the same link. Other work is held up only by the copies of the turn's own request.
+func (s *sweep) blameCopies(t turn, device uint8, isTransferWaiting bool) {
+	copies := s.stage.slowCopies
+	copies = copies[copies.firstEndingAfter(t.Start):]
+	var copying int64
+	for _, c := range copies[:min(len(copies), maxProbes)] {
+		isInTheWay := c.request == t.request || isTransferWaiting && c.request != s.request.id
+		if isInTheWay && c.of == uint32(device) {
+			copying += c.Overlap(t.Interval)
+		}
+	}
+	other, isKnown := s.stage.byID.Get(t.request)
+	if !isKnown || s.request.continues(other) {
+		return
+	}
+	if other.isPageable {
+		copying += s.excessOfCopiesInTurn(t, s.stage.Devices.All()[device])
+	}
+	s.BehindCopies += min(copying, t.Length())
+}
+
+// excessOfCopiesInTurn estimates from another request's calls how much of its turn pinned copies would have saved.
+// It serves light mode.
+func (s *sweep) excessOfCopiesInTurn(t turn, device *work.Device) (excess int64) {
+	for _, h := range s.stalls.foreign {
+		if h.part != diagnose.PartCopy || h.call.request != t.request {
+			continue
+		}
+		bytes := int64(min(h.call.bytes, maxCallBytes))
+		copying := h.Interval
+		if float64(h.Length()) > float64(bytes)/slowestPageableRate {
+			copying.Start = h.End - int64(float64(bytes)/usualPageableRate)
+		}
+		copying.Start += s.stage.pinned.timeOf(device, bytes)
+		excess += copying.Overlap(t.Interval)
+	}
+	return excess
 }
 
 // measureSlowedCopies charges the allocations for the pinned copies that ran slowly beside them. A copy makes little

@@ -1,6 +1,8 @@
 package account
 
 import (
+	"cmp"
+	"slices"
 	"sort"
 	"time"
 
@@ -29,7 +31,13 @@ const (
 
 	// keptUpDivisor says how short the backlog of such a run is: the time for one launch, divided by this.
 	keptUpDivisor = 3
+
+	// slowestFirstLaunch is the most that the first launch of a run is taken to need, to reach an idle device.
+	slowestFirstLaunch = int64(10 * time.Microsecond)
 )
+
+// An idleRun is a run in which the device waited for launches, with the time of those short gaps.
+type idleRun struct{ start, idle int64 }
 
 // lookIntoRuns adds the idle time inside the request's runs to the stalls.
 func (s *sweep) lookIntoRuns() {
@@ -37,8 +45,11 @@ func (s *sweep) lookIntoRuns() {
 	if s.request.ledger.isUnordered {
 		s.scratch = interval.SortRuns(pieces, func(p *piece) int64 { return p.launched }, s.scratch)
 	}
+	var drained int64 // when the earlier pieces were done
 	for i := range pieces {
 		p := &pieces[i]
+		isFirstInQueue := drained <= p.launched && p.start-p.launched <= usualLatency
+		drained = max(drained, p.end)
 		if p.traits != isRun || p.ran().Overlap(s.Interval) == 0 {
 			continue
 		}
@@ -49,11 +60,29 @@ func (s *sweep) lookIntoRuns() {
 		} else if s.request.openScopes == 0 && s.request.hostEnd > p.launched {
 			leftAt = s.request.hostEnd
 		}
-		s.lookIntoRun(p, leftAt)
+		s.lookIntoRun(p, leftAt, isFirstInQueue)
+	}
+	slices.SortFunc(s.idleRuns, func(a, b idleRun) int { return cmp.Compare(b.start, a.start) })
+}
+
+// enterRun charges the short gaps inside a run that the walk has reached. Like recorded gaps, they count against
+// a wait whose lead would have hidden them. Other calls have been charged for their time inside the runs already.
+func (s *sweep) enterRun(p *piece) {
+	if p.traits&isUntimed != 0 {
+		s.stalls.isBlind = true
+	}
+	for n := len(s.idleRuns); n > 0 && s.idleRuns[n-1].start <= p.start; n-- {
+		idle := s.idleRuns[n-1].idle
+		s.stalls.settleShortGaps()
+		hidden := min(idle, s.request.leads[0])
+		s.request.leads[0] -= hidden
+		s.Stalls[diagnose.PartSync].Charge(s.stalls.leadLines[0], hidden)
+		s.Stalls[diagnose.PartLaunching].Lost += min(idle, (idle-hidden)*exposedWeight)
+		s.idleRuns = s.idleRuns[:n-1]
 	}
 }
 
-func (s *sweep) lookIntoRun(p *piece, leftAt int64) {
+func (s *sweep) lookIntoRun(p *piece, leftAt int64, isFirstInQueue bool) {
 	holds := s.stalls.holds
 	first := sort.Search(len(holds), func(i int) bool { return holds[i].Start >= p.launched-usualLatency })
 	var inCalls diagnose.Account
@@ -95,11 +124,20 @@ func (s *sweep) lookIntoRun(p *piece, leftAt int64) {
 			charge(diagnose.Part(part), time)
 		}
 	}
+	var launching int64
 	switch {
 	case pace <= smallLaunch || keptUp && pace < longGap && launches >= manyLaunches:
-		charge(diagnose.PartLaunching, rest-launches*leastKernel)
+		launching = int64(share * float64(rest-launches*leastKernel))
 	case keptUp && pace >= longGap:
 		charge(diagnose.PartHost, rest-launches*max(backlog, leastKernel))
 		s.Stalls[diagnose.PartHost].Count += launches
+	}
+	// A run's start is marked before its first launch, so an idle device waits for that launch whatever the backlog.
+	if isFirstInQueue && p.start >= s.Start {
+		launching = max(launching, min(pace, slowestFirstLaunch, fed.Length()-leastKernel))
+	}
+	if launching > 0 {
+		s.IdleWhileHeld += launching
+		s.idleRuns = append(s.idleRuns, idleRun{p.start, launching})
 	}
 }

@@ -31,6 +31,7 @@ type request struct {
 
 	isStep     bool // It is one turn of a loop: a training step, an outermost range, or work outside any scope.
 	isMember   bool
+	isPageable bool // Some run of it has had large pageable copies.
 	isTraced   bool // Some of its work gets spans.
 	isActive   bool // It is in Stage.active.
 	isFollowed bool // Its thread has gone on to another request.
@@ -41,6 +42,9 @@ type request struct {
 	hostEnd   int64 // the last end of a scope
 	workEnd   int64
 	accounted int64 // up to when its time is accounted for; zero at first
+
+	// resumptions are the times at which its first thread came back to it, from the time that is accounted for on.
+	resumptions []int64
 
 	leads  leads   // at the time up to which it is accounted for
 	ledger *ledger // from its first work until it is finished
@@ -101,6 +105,8 @@ func (st *Stage) BeginScope(given *activity.Scope, s, parent *join.Scope) {
 	r := st.findRequest(given, s, requestOf(parent))
 	if r == nil {
 		r = st.newRequest(given, s)
+	} else {
+		r.noteResumption(s)
 	}
 	if r.labels.Name == "" {
 		r.labels = s.Labels
@@ -125,6 +131,7 @@ func (st *Stage) EndScope(s *join.Scope) {
 	r.openScopes--
 	if !s.Unfinished {
 		r.hostEnd = max(r.hostEnd, s.End)
+		st.noteTurnOnThread(r, s)
 	}
 }
 

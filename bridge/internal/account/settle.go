@@ -69,6 +69,7 @@ func (st *Stage) finish(r *request) {
 	st.report(r, true)
 	st.spare.recycle(r.ledger.pieces)
 	r.ledger = nil
+	r.resumptions = nil
 	r.isFinished = true
 	if r.told != nil {
 		st.stories = append(st.stories, endedStory{r, st.Timeline.Now})
@@ -104,6 +105,7 @@ func (st *Stage) advance(r *request, until int64) {
 	l.pieces = kept
 	l.copies = slices.DeleteFunc(l.copies, func(c pageableCopy) bool { return c.End <= during.End })
 	l.pinned = slices.DeleteFunc(l.pinned, func(c pinnedCopy) bool { return c.End <= during.End })
+	r.resumptions = slices.DeleteFunc(r.resumptions, func(at int64) bool { return at <= during.End })
 	if len(kept) == 0 {
 		st.spare.recycle(kept)
 		l.pieces = nil

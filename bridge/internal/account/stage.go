@@ -73,6 +73,9 @@ type Stage struct {
 	calls   callLog
 	pinned  pinnedRates
 
+	threadTurns recentUses // the long turns of requests on threads
+	slowCopies  recentUses // the times for which pageable copies ran longer than pinned ones would have
+
 	// timesAlone has the time that the work of each workload took, when that last had the device to itself.
 	timesAlone aging.Map[workload, int64]
 
@@ -107,7 +110,7 @@ func (st *Stage) AddWork(w *join.Work) (request uint64) {
 	case w.Names.Communication:
 		p.traits = isCommunication
 	case w.Kind == activity.Memcpy:
-		p.traits = st.noteCopy(r.ledger, w)
+		p.traits = st.noteCopy(r, w)
 	case w.Kind == activity.Memset:
 		p.traits = isTransfer
 	case w.Graph != 0:
@@ -136,7 +139,7 @@ func (st *Stage) AddRun(run *join.Run) (request uint64) {
 	case !slices.ContainsFunc(run.Names, func(name *work.Name) bool { return !name.Communication }):
 		p.traits |= isCommunication
 	default:
-		st.noteCopiesOfRun(r.ledger, run)
+		st.noteCopiesOfRun(r, run)
 	}
 	st.addPiece(r, &p)
 	return r.id

@@ -34,6 +34,7 @@ type sweep struct {
 	queuedOn uint8 // the device of the latest result of timeInQueue
 	stalls   stalls
 	behind   map[uint64]int64 // the time for which it waited for each other request
+	idleRuns []idleRun        // those that the walk has not reached, latest first
 	scratch  []piece
 	blockers []blocker
 	overlaps []overlap
@@ -47,6 +48,7 @@ func (s *sweep) run(r *request, during interval.Interval) *diagnose.Stretch {
 	s.Reset(during)
 	s.Trace = r.trace
 	clear(s.behind)
+	s.idleRuns = s.idleRuns[:0]
 	l := r.ledger
 	s.Level = s.stage.Timeline.Levels.At(during.Start)
 	if len(l.pieces) > 0 {
@@ -96,8 +98,8 @@ func (s *sweep) walk() {
 		if p.start > s.End {
 			return
 		}
-		if p.traits&isUntimed != 0 {
-			s.stalls.isBlind = true
+		if p.traits&isRun != 0 {
+			s.enterRun(p)
 		}
 		device.Ran = interval.AppendJoined(device.Ran, ran)
 		if ran.End > cursor {
@@ -157,6 +159,7 @@ func (s *sweep) fillWait(wait interval.Interval, next *piece, device *diagnose.D
 			cursor = t.Start
 		}
 		s.addBehind(t.request, t.End-cursor)
+		s.blameCopies(t, next.device, next.traits&isTransfer != 0)
 		cursor = t.End
 	}
 	if cursor < wait.End {
@@ -189,11 +192,21 @@ func (s *sweep) fillIdle(idle interval.Interval) {
 	}
 	var queued interval.Interval
 	if idle.Length() >= longGap {
+		for _, t := range s.blockingTurns(idle) {
+			s.fillHostTime(part, interval.New(idle.Start, t.Start), interval.Interval{})
+			s.fillBlocked(t)
+			idle.Start = t.End
+		}
 		queued = s.timeInWait(idle)
 		if queued.Length() == 0 && (!isLast || r.isStep) {
 			queued = s.timeInQueue(idle)
 		}
 	}
+	s.fillHostTime(part, idle, queued)
+}
+
+// fillHostTime gives an idle time to a part, except for the host's calls and for a time in a queue.
+func (s *sweep) fillHostTime(part diagnose.Part, idle, queued interval.Interval) {
 	for rest := range s.stalls.outsideCalls(idle, nil) {
 		if rest.Overlap(queued) == 0 {
 			s.stalls.addGap(part, rest)
@@ -237,10 +250,8 @@ func (s *sweep) timeWithout(left traits, added []interval.Interval) int64 {
 // meetsOthers reports whether other requests had work during the stretch.
 func (s *sweep) meetsOthers() bool {
 	return slices.ContainsFunc(s.devices(), func(device uint8) bool {
-		for range s.stage.history.others(device, s.Interval, s.request.id) {
-			return true
-		}
-		return false
+		turns := s.stage.history.during(device, s.Interval)
+		return slices.ContainsFunc(turns, func(t turn) bool { return t.request != s.request.id })
 	})
 }
 

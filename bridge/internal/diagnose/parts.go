@@ -38,7 +38,7 @@ var parts = [partCount]struct {
 	PartOwn:         {"own", "own work", semconv.AccountOwn},
 	PartBehind:      {"behind", "behind other requests", semconv.AccountBehind},
 	PartNeighbour:   {"neighbour", "another process", semconv.AccountNeighbour},
-	PartLatency:     {"latency", "launch latency", semconv.AccountLatency},
+	PartLatency:     {"latency", "launched, not yet started", semconv.AccountLatency},
 	PartLaunching:   {"launching", "idle between launches", semconv.AccountLaunching},
 	PartSync:        {"sync", "idle after a blocking call", semconv.AccountSync},
 	PartCopy:        {"copy", "idle in a copy call", semconv.AccountCopy},

@@ -41,6 +41,13 @@ type Stretch struct {
 	Queued int64
 	Behind []Blocker
 
+	// BehindCopies is the part of Queued that other requests' pageable copies took beyond a pinned copy's time.
+	// In light mode it is estimated apart from Queued.
+	BehindCopies int64
+
+	// Blocked is the part of Queued in which other requests kept the request's thread, as on a blocked event loop.
+	Blocked int64
+
 	// BetweenKernels is the part of the launch latency that the device took to get from one kernel to the next.
 	BetweenKernels int64
 
@@ -129,6 +136,8 @@ func (s *Stretch) forgetIdleTime() {
 		s.Stalls[part].Lost = 0
 	}
 	s.Queued = 0
+	s.BehindCopies = 0
+	s.Blocked = 0
 	s.Behind = nil
 }
 

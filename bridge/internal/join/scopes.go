@@ -34,6 +34,9 @@ type Scope struct {
 	// Lane is that of the scope's goroutine, or zero.
 	Lane uint32
 
+	// Thread is the thread that began it.
+	Thread uint32
+
 	// Outside is set for a library's range with nothing of the program's around it. Its work has no scope.
 	Outside bool
 
@@ -213,6 +216,7 @@ func (t *Scopes) begin(given *activity.Scope) {
 
 // place puts a new scope into its trace, its table and its request. The parent may be nil.
 func (t *Scopes) place(s *Scope, given *activity.Scope, parent *Scope, meaning naming.Meaning) {
+	s.Thread = given.Thread
 	if s.Outside {
 		t.summaries.BeginOutside(&s.Scope)
 	} else {

@@ -100,11 +100,23 @@ func (t *findingTable) list() []Finding {
 	slices.SortFunc(sums, func(a, b *findingSum) int {
 		return cmp.Or(bridge.CompareFindings(a.Finding, b.Finding), cmp.Compare(a.Kind, b.Kind))
 	})
+	putCausesFirst(sums)
 	findings := []Finding{}
 	for _, sum := range sums {
 		findings = append(findings, sum.describe())
 	}
 	return findings
+}
+
+// putCausesFirst moves each finding in front of the first one that it explains.
+func putCausesFirst(sums []*findingSum) {
+	for i, cause := range sums {
+		effect := slices.IndexFunc(sums[:i], func(sum *findingSum) bool { return cause.Explains(&sum.Finding) })
+		if effect >= 0 {
+			copy(sums[effect+1:], sums[effect:i])
+			sums[effect] = cause
+		}
+	}
 }
 
 func (s *findingSum) describe() Finding {

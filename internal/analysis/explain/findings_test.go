@@ -64,6 +64,10 @@ func TestWhatIsNoWarmUp(t *testing.T) {
 		"compiling in each request": func(p *testProcess) {
 			p.serve(9, "infer", losing(10, bridge.PartCompilation, 10))
 		},
+		"compiling as long as later requests, for less work": func(p *testProcess) {
+			p.serve(1, "infer", losing(1, bridge.PartCompilation, 30))
+			p.serve(2, "infer", losing(10, bridge.PartCompilation, 30))
+		},
 		"compiling in a later request": func(p *testProcess) {
 			p.serve(2, "infer", working(10))
 			p.serve(1, "infer", losing(10, bridge.PartCompilation, 90))
@@ -152,4 +156,24 @@ func TestMergedRunsNameTheRankOfAFindingThatOnlyOneHas(t *testing.T) {
 	assert.Nil(t, e.Findings[1].Rank)
 	assert.EqualValues(t, 30, e.Operations[0].Requests)
 	assert.Equal(t, []Label{{"gpu.process.rank=1", 10, 0}}, e.Operations[0].Slow.Labels)
+}
+
+func TestALeakComesBeforeTheAllocationsThatItCauses(t *testing.T) {
+	firstByCall := map[string]string{
+		"cuMemAlloc": semconv.FindingMemoryGrowth,
+		"cudaFree":   semconv.FindingAllocationStall,
+	}
+	for call, first := range firstByCall {
+		p := newProcess(&Run{})
+		stall := bridge.Finding{Kind: semconv.FindingAllocationStall, Lost: 5 * ms}
+		stall.Evidence.Count = 9
+		stall.Evidence.AddCause(bridge.Cause{Name: call, Count: 9, Time: 5 * ms})
+		d := p.next("validate", working(10))
+		d.Findings = append(d.Findings, stall)
+		p.Diagnosed(d)
+		p.Diagnosed(&bridge.Diagnosis{Findings: []bridge.Finding{{Kind: semconv.FindingMemoryGrowth}}})
+		e := p.explain(t)
+		assert.Len(t, e.Findings, 3, call)
+		assert.Equal(t, first, e.Findings[0].Kind, call)
+	}
 }

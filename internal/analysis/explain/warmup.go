@@ -52,6 +52,10 @@ func isWarmUp(d *bridge.Diagnosis, later *bridge.Digest) bool {
 	if hasKind(d.Findings, semconv.FindingCompilation) && !hasKind(later.Findings(), semconv.FindingCompilation) {
 		return true
 	}
+	// A request that idled for about as long as the later ones is like them, however little work it had.
+	if later.Requests > 0 && d.Account.Idle() <= warmUpFactor*later.Account.Idle()/later.Requests {
+		return false
+	}
 	laterIdleForWork := float64(later.Account.Idle()) / float64(max(later.Account[bridge.PartOwn], 1))
 	expectedIdle := laterIdleForWork * float64(d.Account[bridge.PartOwn])
 	idle := float64(d.Account.Idle())

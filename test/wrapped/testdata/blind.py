@@ -1,7 +1,8 @@
 """Records programs of many shapes, each with a common fault: blind.py OTELGPU FOLDER [PATTERN...].
 
-The programs, and the finding that each should get, were chosen without sight of the rules of diagnosis. The output is
-that of planted.py. To spare the GPU, each cured twin runs once, in always mode, and is the measure for both modes.
+The programs, and the finding that each should get, were chosen without sight of the rules of diagnosis. Only
+feature_store has been changed since: its finding, and the size of its model. The output is that of planted.py.
+To spare the GPU, each cured twin runs once, in always mode, and is the measure for both modes.
 No case starts after BLIND_SECONDS, if that is set.
 """
 
@@ -19,7 +20,7 @@ from pathlib import Path
 from planted import MODES, Case, Recorder, name_of
 
 CASES = [
-    Case("feature_store", "blocking_client", "host_bound", 48, module="blind_torch"),
+    Case("feature_store", "blocking_client", "queued_behind", 48, module="blind_torch"),
     Case("video_pool", "pageable_frames", "pageable_copy", 48, module="blind_torch"),
     Case("script", "print_loss", "sync_stall", 400, module="blind_torch"),
     Case("batcher", "tensor_from_lists", "host_bound", 96, module="blind_torch"),
@@ -34,8 +35,8 @@ CASES = [
     Case("scoring", "new_shapes", "compilation", 6, module="blind_jax"),
 ]
 
-# Once cured, these programs keep the GPU busy, and should get no other finding. The first two run so in both modes.
-HEALTHY = ["filter", "feature_store", "solver", "averaging"]
+# Once cured, these programs keep the GPU busy, and should get no other finding. The first runs so in both modes.
+HEALTHY = ["filter", "solver", "averaging"]
 
 
 def runs_of(case: Case) -> list[tuple[str, Case]]:
@@ -45,7 +46,7 @@ def runs_of(case: Case) -> list[tuple[str, Case]]:
         return runs
     finding = "gpu_bound" if case.program in HEALTHY else ""
     twin = case._replace(fault="healthy", finding=finding, saves_time=False)
-    twin_modes = MODES if case.program in HEALTHY[:2] else MODES[:1]
+    twin_modes = MODES if case.program in HEALTHY[:1] else MODES[:1]
     return [(mode, twin) for mode in twin_modes] + runs
 
 

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 import torch._dynamo  # An optimizer imports it, which takes seconds.
 from blind_requests import DEVICE, ON_GPU, Requests
+from opentelemetry import trace
 from torch import nn
 
 WIDTH = 4096 if ON_GPU else 64
@@ -36,18 +37,23 @@ class Model:
         return rows.mean()
 
 
-def feature_store(requests: Requests, cured: bool, count: int) -> None:
-    """An asyncio server with four requests in flight, whose slow client of a database blocks the event loop."""
+def feature_store(requests: Requests, cured: bool, count: int) -> dict[str, Any]:
+    """An asyncio server with four requests in flight, whose slow client of a database blocks the event loop.
+
+    The model is small. With a large one, the cured requests would wait for the GPU in place of the loop.
+    """
     model = Model()
     streams = [gpu.Stream() for _ in range(4)]
+    traces = []
 
     def infer(stream: Any) -> float:
         with gpu.stream(stream):
-            return model(20).item()
+            return model(3).item()
 
     async def client(stream: Any) -> None:
         for _ in range(count // len(streams)):
             with requests.span("GET /recommend"):
+                traces.append(f"{trace.get_current_span().get_span_context().trace_id:032x}")
                 if cured:
                     await asyncio.sleep(0.01)
                 else:
@@ -59,6 +65,7 @@ def feature_store(requests: Requests, cured: bool, count: int) -> None:
         await asyncio.gather(*(client(stream) for stream in streams))
 
     asyncio.run(serve())
+    return {"operation": "GET /recommend", "bulk_traces": traces}
 
 
 def video_pool(requests: Requests, cured: bool, count: int) -> None:
