@@ -37,6 +37,7 @@ type options struct {
 	profile   bool
 	self      string // this program, which is also the Go arms' worker
 	otelgpu   string
+	earlier   string
 	python    string
 	json      string
 }
@@ -62,6 +63,7 @@ func parseOptions(args []string, messages io.Writer) (o options, err error) {
 		"also sample where the launching thread's time goes, in tiny launches and the eager step")
 	flags.StringVar(&o.json, "json", filepath.Join(beside, "bench.json"), "the `file` for all samples")
 	flags.StringVar(&o.otelgpu, "otelgpu", filepath.Join(beside, "otelgpu"), "the `command` to measure")
+	flags.StringVar(&o.earlier, "earlier", "", "an earlier build's `command`, to compare the mode always with")
 	flags.StringVar(&o.python, "python", "python3", "a `command` that has PyTorch and OpenTelemetry's SDK")
 	if err := flags.Parse(args); err != nil {
 		return o, err
@@ -88,6 +90,9 @@ func parseOptions(args []string, messages io.Writer) (o options, err error) {
 }
 
 func (o *options) asksFor(c comparison) bool {
+	if c.base == earlier && o.earlier == "" {
+		return false
+	}
 	hasArm := func(a *arm) bool { return a.group == "" || slices.Contains(o.groups, a.group) }
 	return slices.Contains(o.rows, c.row) && hasArm(c.arm) && hasArm(c.base)
 }

@@ -203,6 +203,7 @@ var (
 	floor    = &arm{name: "floor", group: "floor", tracer: byFloor}
 	profiler = &arm{name: "torch.profiler", group: "profiler", tracer: byProfiler}
 	run      = &arm{name: "run", group: "always", tracer: byRun}
+	earlier  = &arm{name: "run, earlier build", group: "always", tracer: byRun}
 	runOff   = &arm{
 		name:   "run, never on",
 		group:  "off",
@@ -298,6 +299,7 @@ var comparisons = []comparison{
 	{"tiny", tiny, floor, none, 0},
 	{"tiny", tiny, profiler, none, 0},
 	{"tiny", tiny, run, none, 0},
+	{"tiny", tiny, run, earlier, 1.02},
 	{"tiny", tiny, run, floor, 1.05},
 	{"tiny", tiny, run, profiler, 1},
 	{"tiny", tiny, light, none, 1.02},
@@ -317,6 +319,7 @@ var comparisons = []comparison{
 	{"eager", eager, floor, none, 0},
 	{"eager", eager, profiler, none, 0},
 	{"eager", eager, run, none, 0},
+	{"eager", eager, run, earlier, 1.02},
 	{"eager", eager, run, floor, 1.05},
 	{"eager", eager, run, profiler, 1},
 	{"eager", eager, light, none, 1.02},
@@ -344,11 +347,13 @@ var comparisons = []comparison{
 	{"generate", generate, control, none, 0},
 	{"generate", generate, profiler, none, 0},
 	{"generate", generate, run, none, 0},
+	{"generate", generate, run, earlier, 1.02},
 	{"generate", generate, light, none, 1.02},
 
 	{"conv", convolution, control, none, 0},
 	{"conv", convolution, profiler, none, 0},
 	{"conv", convolution, run, none, 0},
+	{"conv", convolution, run, earlier, 1.02},
 	{"conv", convolution, light, none, 1.02},
 
 	{"jax", jaxLoop, control, none, 0},

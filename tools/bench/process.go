@@ -118,6 +118,8 @@ func (h *harness) startWorker(ctx context.Context, a *arm, moreEnv ...string) *p
 		words = append([]string{h.otelgpu, "run", "--socket", socket, "--"}, words...)
 	case a.tracer == byFloor:
 		env = append(env, "CUDA_INJECTION64_PATH="+filepath.Join(h.dir, "floor.so"))
+	case a == earlier:
+		words = append([]string{h.earlier, "run", "--"}, words...)
 	case a.tracer == byRun:
 		words = append([]string{h.otelgpu, "run", "--"}, words...)
 	}
