@@ -17,7 +17,7 @@ QUICK := $(call hasty,-gcflags=std=)
 MODULES := . test tools examples
 
 # The race detector skips what starts no goroutine, and test/wrapped, whose programs are built without it.
-NO_RACE := /(recording|extsort|tracefile.*|counterdefs|apicheck|importbench|property.*|test/wrapped|test/docs)$$
+NO_RACE := /(recording|extsort|tracefile.*|counterdefs|perfetto|explain|report|apicheck|importbench|property.*|test/wrapped|test/docs)$$
 CONCURRENT := ./otelgpu ./otelgpu/otlp ./otelgpu/view ./otelgpu/aql ./internal/agent ./internal/export/... \
 	./internal/gpu/hardware ./internal/pipeline ./internal/viewer/...
 
