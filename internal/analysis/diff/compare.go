@@ -108,7 +108,7 @@ func (c *comparer) compareOperation(name string, before, after []*side) {
 
 	wall := usual.shift(&usual.before.wall, &usual.after.wall, timeOf)
 	steady := usual.shift(&usual.before.steady, &usual.after.steady, timeOf)
-	floor := math.Hypot(hostFloor(wall, steady, usual.fewestGroups()), deviceNoise*steady.smaller())
+	floor := math.Hypot(hostFloor(usual, wall, steady), deviceNoise*steady.smaller())
 	operation := c.judge(name, usual, wall, steady, floor)
 
 	changes := c.changesOnDevice(detailed)

@@ -3,6 +3,7 @@ package diff
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -181,8 +182,8 @@ func TestLengthMixAndWarmUpAreNoChange(t *testing.T) {
 }
 
 // hostBound returns a run whose host has a speed of its own, and a slow spell in up to 40% of its requests.
-func hostBound(random *rand.Rand, factor float64) *Run {
-	speed := factor * (1 + 0.04*random.Float64())
+func hostBound(random *rand.Rand, launches int, loading int64, speeds float64) *Run {
+	speed := 1 + speeds*random.Float64()
 	spellStart := random.IntN(60)
 	spellEnd := spellStart + random.IntN(24)
 	return record(60, func(i int) turn {
@@ -190,7 +191,8 @@ func hostBound(random *rand.Rand, factor float64) *Run {
 		if i >= spellStart && i < spellEnd {
 			time *= 1.2
 		}
-		return turn{name: "decode", launches: []launch{{kernel: "small", time: microsecond}}, launchIn: int64(time)}
+		small := slices.Repeat([]launch{{kernel: "small", time: microsecond}}, launches)
+		return turn{name: "decode", launches: small, launchIn: int64(time), loading: loading}
 	})
 }
 
@@ -198,14 +200,17 @@ func TestTheHostsNoiseRaisesNoAlarmAndATenthDoes(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var caught int
 	for range 100 {
-		before := hostBound(random, 1)
-		unchanged := compare(t, before, hostBound(random, 1))
+		unchanged := compare(t, hostBound(random, 10, 0, 0.1), hostBound(random, 10, 0, 0.1))
 		assert.False(t, unchanged.Operations[0].TooSlow)
-		if compare(t, before, hostBound(random, 1.1)).Operations[0].TooSlow {
-			caught++
+
+		before := hostBound(random, 10, 0, 0.04)
+		for _, after := range []*Run{hostBound(random, 11, 0, 0.04), hostBound(random, 10, 105*microsecond, 0.04)} {
+			if compare(t, before, after).Operations[0].TooSlow {
+				caught++
+			}
 		}
 	}
-	assert.GreaterOrEqual(t, caught, 95)
+	assert.GreaterOrEqual(t, caught, 190)
 }
 
 func TestACostThatEverySecondRequestPaysIsAChange(t *testing.T) {

@@ -3,6 +3,8 @@ package diff
 import (
 	"math"
 	"slices"
+
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
 // The requests of one process are no independent samples. The host's speed differs from one process to the next, and
@@ -11,7 +13,11 @@ import (
 
 const (
 	// hostNoise is the share by which time that the host limits may differ between two runs of one program.
-	hostNoise = 0.06
+	// Runs of a PyTorch server on an H100 were up to 10% apart.
+	hostNoise = 0.15
+
+	// leastHostNoise is what remains of that where more or fewer launches, or a finding, account for the change.
+	leastHostNoise = 0.05
 
 	// spellNoise takes its place if there are too few groups to see a slow spell.
 	spellNoise = 0.2
@@ -67,13 +73,37 @@ func (s shift) noise(floor float64) float64 {
 }
 
 // hostFloor returns the least noise of the part of a request's time that the host decides.
-func hostFloor(wall, steady shift, fewestGroups int) float64 {
+func hostFloor(p pair, wall, steady shift) float64 {
 	hostTime := func(wall, steady estimate) float64 {
 		return min(wall.median, hostReach*max(wall.median-steady.median, 0))
 	}
 	share := hostNoise
-	if fewestGroups < leastGroups {
+	if p.fewestGroups() < leastGroups {
 		share = spellNoise
 	}
-	return share * min(hostTime(wall.before, steady.before), hostTime(wall.after, steady.after))
+	time := min(hostTime(wall.before, steady.before), hostTime(wall.after, steady.after))
+	known := knownChange(p, time, share)
+	if known*wall.change() <= 0 {
+		return share * time
+	}
+	return max(share*time-math.Abs(known), leastHostNoise*time)
+}
+
+// knownChange returns the change in the host's time that its speed cannot have caused: that of more or fewer launches,
+// and what each finding lost or gained beyond a share of its own size.
+func knownChange(p pair, hostTime, share float64) float64 {
+	launches := p.shiftOf(itemsOf(p.before.work, p.after.work), countOf)
+	known := hostTime * beyond(launches, launches.noise(0)) / max(launches.before.median, 1)
+	for _, it := range itemsOf(p.before.findings, p.after.findings) {
+		if it.finding != semconv.FindingLaunchBound {
+			lost := p.shiftOf([]item{it}, timeOf)
+			known += beyond(lost, lost.noise(share*lost.smaller()))
+		}
+	}
+	return known
+}
+
+// beyond returns the part of a change that exceeds some noise.
+func beyond(s shift, noise float64) float64 {
+	return math.Copysign(max(math.Abs(s.change())-noise, 0), s.change())
 }
