@@ -67,5 +67,6 @@ func (f *Finding) withLine(message string) string {
 	if len(f.Evidence.Lines) > 1 {
 		words = "the worst call is at"
 	}
-	return fmt.Sprintf("%s; %s %s:%d, in %s.", strings.TrimSuffix(message, "."), words, code.File, code.Line, code.Function)
+	message = strings.TrimSuffix(message, ".")
+	return fmt.Sprintf("%s; %s %s:%d, in %s.", message, words, code.File, code.Line, code.Function)
 }

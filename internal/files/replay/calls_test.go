@@ -85,7 +85,8 @@ func TestKinetosCallsAreImportedAndSurviveAnExport(t *testing.T) {
 {"ph":"X","cat":"kernel","name":"k","ts":5260,"dur":2,"args":{"correlation":3}},
 {"ph":"X","cat":"cuda_runtime","name":"cudaLaunchKernel","pid":9,"tid":9,"ts":6000,"dur":5,"args":{"correlation":4}},
 {"ph":"X","cat":"cuda_runtime","name":"cudaEventQuery","pid":9,"tid":9,"ts":7000,"dur":500,"args":{"correlation":5}},
-{"ph":"X","cat":"cuda_runtime","name":"cudaDeviceSynchronize","pid":9,"tid":9,"ts":9500,"dur":7,"args":{"correlation":6}}
+{"ph":"X","cat":"cuda_runtime","name":"cudaDeviceSynchronize","pid":9,"tid":9,"ts":9500,"dur":7,
+  "args":{"correlation":6}}
 ]}`), 0o600))
 	want := []string{
 		`load_data DataLoader.__next__, 800 µs, thread 9, in "enumerate(DataLoader)#_Iter.__next__"`,

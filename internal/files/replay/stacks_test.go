@@ -50,7 +50,8 @@ func (k *kinetoTrace) add(category, name string, thread, start, length int) {
 }
 
 func (k *kinetoTrace) flow(phase string, thread, at int) {
-	k.events = append(k.events, fmt.Sprintf(`{"ph":%q,"cat":"fwdbwd","id":4,"pid":9,"tid":%d,"ts":%d}`, phase, thread, at))
+	event := fmt.Sprintf(`{"ph":%q,"cat":"fwdbwd","id":4,"pid":9,"tid":%d,"ts":%d}`, phase, thread, at)
+	k.events = append(k.events, event)
 }
 
 func (k *kinetoTrace) launch(kernel string, thread, at int) {

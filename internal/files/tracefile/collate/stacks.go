@@ -112,7 +112,13 @@ func (all *stacks) at(thread uint32, until int64) *function {
 func (all *stacks) begin(start, end int64, row fields) {
 	thread := row.next32()
 	f := &function{caller: all.at(thread, start+1), end: end}
-	f.place = place{module: row.next(), name: row.next(), file: row.next(), line: row.next32(), library: row.next() != 0}
+	f.place = place{
+		module:  row.next(),
+		name:    row.next(),
+		file:    row.next(),
+		line:    row.next32(),
+		library: row.next() != 0,
+	}
 	if f.caller != nil {
 		f.depth = f.caller.depth + 1
 		f.place.callers = maphash.Comparable(all.seed, f.caller.place)

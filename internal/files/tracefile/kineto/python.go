@@ -92,7 +92,8 @@ func (t *trace) link(e *event) error {
 	if !known || !e.isLink {
 		return nil
 	}
-	return t.sink.Link(to, tracefile.Link{ID: e.id, Backward: e.phase == phaseFlowEnd, Thread: e.thread(), Time: e.start})
+	link := tracefile.Link{ID: e.id, Backward: e.phase == phaseFlowEnd, Thread: e.thread(), Time: e.start}
+	return t.sink.Link(to, link)
 }
 
 // processOfPython returns the process of a sound event of this file's. Such events show no process by themselves.
