@@ -44,7 +44,7 @@ func TestWaitingBehindKernelsIsNoCostOfTheCopyAfterThem(t *testing.T) {
 		bulk := s.thread(1, ms)
 		bulk.request(1, "bulk", func() {
 			bulk.launch(1, 100*ms)
-			bulk.upload(frameBytes, activity.Pageable)
+			bulk.upload(frameBytes/2, activity.Pageable)
 		})
 		h := s.thread(2, 2*ms)
 		h.request(2, "work", func() { h.launch(1, ms) })
