@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/pyfile"
 )
 
 var (
@@ -21,7 +23,8 @@ var (
 // shortName returns the name of a file from its package or from the nearest of some folders, and whether it is a
 // library's. Of any other file it returns only the last part, since a path may tell of the machine and its users.
 func shortName(file string, folders []string) (name string, library bool) {
-	if strings.HasPrefix(file, "<") && !strings.Contains(file, "/") {
+	file = pyfile.Plain(file)
+	if strings.HasPrefix(file, "<") {
 		return file, !typedIn.MatchString(file)
 	}
 	if file == "" {

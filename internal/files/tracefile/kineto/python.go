@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/pyfile"
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile"
 )
 
@@ -47,17 +48,17 @@ func parseFunction(name string) tracefile.Function {
 		return tracefile.Function{}
 	}
 	line, _ := strconv.ParseUint(parts[2], 10, 32) // the pattern admits only numbers that fit
-	frame := activity.Frame{File: parts[1], Line: uint32(line), Function: parts[3]}
+	frame := activity.Frame{File: pyfile.Plain(parts[1]), Line: uint32(line), Function: parts[3]}
 	installed := installedFile.FindStringSubmatch(frame.File)
 	switch {
 	case installed != nil:
 		frame.File = installed[1]
 		frame.Library = true
-	case path.IsAbs(frame.File):
+	case path.IsAbs(frame.File) || strings.HasPrefix(frame.File, "../"):
 		frame.File = path.Base(frame.File)
 	default:
 		first, _, _ := strings.Cut(frame.File, "/")
-		frame.Library = libraries[first] || strings.HasPrefix(first, "<frozen ")
+		frame.Library = libraries[first] || strings.HasPrefix(first, "<frozen ") || strings.HasPrefix(first, "<eval_with_key")
 	}
 	return tracefile.Function{Frame: frame}
 }
