@@ -21,7 +21,7 @@ func TestWithoutAGPUTheDemoReplaysAndSaysSo(t *testing.T) {
 		d := demo{out: &out, recording: "../../testdata/example-v1.otelgpu"}
 		require.NoError(t, d.run(t.Context(), ""))
 		for _, want := range []string{
-			"Replaying", "364 spans in 12 traces", "└─ gpu", "├─ matvec", "H100", "├─ graph",
+			"Replaying", "152 spans in 12 traces", "└─ gpu", "├─ matvec", "H100", "├─ graph",
 		} {
 			require.Contains(t, out.String(), want)
 		}

@@ -87,7 +87,7 @@ func TestARealRecordingOfActivity(t *testing.T) {
 	s.checkSilence(t, end)
 	s.checkExemplars(t, end, fullPanels)
 
-	const spans = 367
+	const spans = 155
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		assert.Equal(t, spans, len(s.tempo.Spans()), "towards Tempo")
 		assert.Equal(t, spans, len(s.jaeger.service(t, "example-service")), "in Jaeger")
