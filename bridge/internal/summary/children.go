@@ -90,9 +90,11 @@ func (c *children) addToGroup(item *work.Item) {
 		shorter := RollupOf(&g.longest)
 		c.addToRest(g, &shorter)
 		g.longest = *item
-	default:
+	case g.rest.Count == 0:
 		single := RollupOf(item)
 		c.addToRest(g, &single)
+	default:
+		g.rest.addRecord(item)
 	}
 }
 

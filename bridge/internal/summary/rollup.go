@@ -36,10 +36,6 @@ type Rollup struct {
 
 // RollupOf returns the rollup of one record.
 func RollupOf(item *work.Item) Rollup {
-	var layer string
-	if item.Stack != nil {
-		layer = item.Stack.Layer
-	}
 	return Rollup{
 		RollupKey:  RollupKey{item.Kind, item.Names},
 		Interval:   item.Interval(),
@@ -48,7 +44,7 @@ func RollupOf(item *work.Item) Rollup {
 		Count:      1,
 		Duration:   item.Duration(),
 		Bytes:      int64(item.Bytes),
-		Layer:      layer,
+		Layer:      layerOf(item),
 		Code:       item.Stack.Code(),
 	}
 }
@@ -76,13 +72,38 @@ func (r *Rollup) add(other *Rollup) {
 	r.Count += other.Count
 	r.Duration += other.Duration
 	r.Bytes += other.Bytes
-	if r.HostMemory != other.HostMemory {
+	r.keepCommon(other.HostMemory, other.Layer, other.Code)
+}
+
+// addRecord sums a record into a rollup that is not empty. Nearly every record of a large request comes here, so it
+// spares the copy that [RollupOf] makes.
+func (r *Rollup) addRecord(item *work.Item) {
+	r.Interval = r.Spanning(item.Interval())
+	r.Count++
+	r.Duration += item.Duration()
+	r.Bytes += int64(item.Bytes)
+	r.keepCommon(item.HostMemory, layerOf(item), item.Stack.Code())
+}
+
+// keepCommon keeps only what the rollup's records have in common with some further ones.
+func (r *Rollup) keepCommon(memory activity.HostMemory, layer string, code *activity.Frame) {
+	if r.HostMemory != memory {
 		r.HostMemory = 0
 	}
-	if r.Code != other.Code {
+	if r.Code != code {
 		r.Code = nil
 	}
-	r.Layer = commonLayer(r.Layer, other.Layer)
+	if r.Layer != "" {
+		r.Layer = commonLayer(r.Layer, layer)
+	}
+}
+
+// layerOf returns the folded layer of a record, or an empty text.
+func layerOf(item *work.Item) string {
+	if item.Stack == nil {
+		return ""
+	}
+	return item.Stack.Layer
 }
 
 // commonLayer returns the innermost layer that has two layers in it. It is empty if there is none.

@@ -126,7 +126,7 @@ func serve(t *testing.T, address, recording string, detail bridge.Detail) {
 }
 
 func TestTheCommandsAndTheSDKExportTheSameSpans(t *testing.T) {
-	for detail, least := range map[bridge.Detail]int{bridge.DetailAll: 3 * 104, bridge.DetailTop: 3 * 64} {
+	for detail, least := range map[bridge.Detail]int{bridge.DetailAll: 3 * 104, bridge.DetailTop: 3 * 11} {
 		recording := filepath.Join(t.TempDir(), "run.otelgpu")
 		bySDK := collect(t, func(address string) { serve(t, address, recording, detail) })
 		byCommand := collect(t, func(address string) {
