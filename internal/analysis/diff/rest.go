@@ -31,7 +31,8 @@ func (c *comparer) compareRest(earlier, later map[string][]*side) {
 	if p.before == nil || p.after == nil {
 		return
 	}
-	if !p.before.hasLayers() || !p.after.hasLayers() {
+	// In light mode only the work in profile windows has layers.
+	if !p.isTimed() || !p.before.hasLayers() || !p.after.hasLayers() {
 		p.before.forgetLayers()
 		p.after.forgetLayers()
 	}
@@ -44,6 +45,9 @@ func (c *comparer) compareRest(earlier, later map[string][]*side) {
 		dropOneTimeWork(p)
 	}
 	c.note("Work without shared requests or steps is compared by GPU time alone, scaled to the first run's length.")
+	if p.before.level != p.after.level {
+		c.note("The runs were captured at different levels. Light mode's time includes gaps, which count as a change.")
+	}
 
 	gpu := p.shift(&p.before.steady, &p.after.steady, timeOf)
 	floor := spellNoise * gpu.smaller() // Held time includes short waits for the host.
