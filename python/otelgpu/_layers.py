@@ -24,6 +24,8 @@ torch: Any = sys.modules["torch"]
 
 # The most modules that are searched for one step of a path.
 _MAX_SEARCH = 4096
+# The same, for a module that its caller has most likely just made.
+_SHORT_SEARCH = 16
 # The most modules that are remembered.
 _MAX_KNOWN = 1 << 16
 # torch.compile keeps the module that it has wrapped under this name.
@@ -39,8 +41,11 @@ _AUTOGRAD_SYMBOLS = (
 _CHECK_LIMIT = 10
 _NO_BACKWARD = "kernels of the backward pass will lack their layer, since this PyTorch's autograd cannot be read"
 
-# For the address of each module that has been called, a weak reference and the path that it last had in a model.
-_known: dict[int, tuple[weakref.ref[Any], list[str]]] = {}
+# For the address of each module that has been called: a weak reference, the path that it last had in a model, and the
+# very list that was then its caller's path.
+_known: dict[int, tuple[weakref.ref[Any], list[str], list[str] | None]] = {}
+# The first module that no caller held, by its caller's class and its own path.
+_unheld: dict[tuple[str, ...], weakref.ref[Any]] = {}
 
 
 def patch(_torch: object) -> None:
@@ -91,44 +96,58 @@ def _find_paths(modules: tuple[Any, ...]) -> list[list[str]]:
         _known.clear()
     paths: list[list[str]] = []
     for depth, module in enumerate(modules):
-        reference, last_path = _known.get(id(module), (None, []))
+        reference, path, found_under = _known.get(id(module), (None, [], None))
         if reference is None or reference() is not module:
             # The callback is not written in Python, where a signal's handler could run and lose its exception.
             reference = weakref.ref(module, functools.partial(library.forget_module, id(module)))
-            last_path = []
-        # A part of a model may be called by itself, as activation checkpointing does in the backward pass.
-        path = _path_under(modules[:depth], paths, module) if depth else last_path
-        _known[id(module)] = reference, path
+            path = []
+            found_under = None
+        # A part of a model keeps its path when it is called by itself, as under activation checkpointing.
+        if depth and found_under is not paths[-1]:
+            path = _path_under(modules[:depth], paths, module)
+            found_under = paths[-1]
+        _known[id(module)] = reference, path, found_under
         paths.append(path)
     return paths
 
 
 def _path_under(callers: tuple[Any, ...], paths: list[list[str]], module: Any) -> list[str]:
     """Returns a module's path through the nearest of its callers that holds it. One that none holds goes by class."""
+    by_class = [*paths[-1], _class_name(module)]
+    place = (_class_name(callers[-1]), *by_class)
+    # Code such as nn.ReLU()(x) makes a module at each call, and a search of the whole model takes milliseconds.
+    earlier = _unheld.get(place)
+    is_made_for_call = earlier is not None and earlier() is None
+    limit = _SHORT_SEARCH if is_made_for_call else _MAX_SEARCH
     for caller, path in zip(reversed(callers), reversed(paths)):
-        steps = _search(caller, module)
+        steps = _search(caller, module, limit)
         if steps is not None:
             return path + [step for step in steps if step != _COMPILED]
-    return [*paths[-1], _class_name(module)]
+    if len(_unheld) >= _MAX_KNOWN:
+        _unheld.clear()
+    _unheld.setdefault(place, weakref.ref(module))
+    return by_class
 
 
-def _search(holder: Any, wanted: Any) -> tuple[str, ...] | None:
-    """Returns the shortest path from a module to one that it holds, or None."""
+def _search(holder: Any, wanted: Any, limit: int) -> tuple[str, ...] | None:
+    """Returns the shortest path from a module to one that it holds, or None. It looks into limit modules at most."""
+    if holder is wanted:
+        return ()
     queue: list[tuple[Any, tuple[str, ...]]] = [(holder, ())]
     for module, steps in queue:
-        if module is wanted:
-            return steps
-        if len(queue) < _MAX_SEARCH:
-            queue.extend((child, (*steps, name)) for name, child in _children(module).items())
+        children = _children(module)
+        for name, child in children:
+            if child is wanted and _is_named_module(name, child):
+                return (*steps, name)
+        room = limit - len(queue)
+        queue.extend((child, (*steps, name)) for name, child in children[:room] if _is_named_module(name, child))
     return None
 
 
-def _children(module: Any) -> dict[str, Any]:
-    """Returns the modules that a module holds, without running any of the program's code."""
-    children = object.__getattribute__(module, "__dict__").get("_modules") if module is not None else None
-    if not isinstance(children, dict):
-        return {}
-    return {name: child for name, child in list(dict.items(children)) if _is_named_module(name, child)}
+def _children(module: Any) -> list[tuple[Any, Any]]:
+    """Returns the names and modules that a module holds, unchecked, without running any of the program's code."""
+    children = object.__getattribute__(module, "__dict__").get("_modules")
+    return list(dict.items(children)) if isinstance(children, dict) else []
 
 
 def _is_named_module(name: object, child: object) -> bool:
@@ -136,7 +155,10 @@ def _is_named_module(name: object, child: object) -> bool:
 
 
 def _class_name(module: Any) -> str:
-    return type(_children(module).get(_COMPILED, module)).__name__
+    for name, child in _children(module):
+        if _is_named_module(name, child) and name == _COMPILED:
+            return type(child).__name__
+    return type(module).__name__
 
 
 def _check_autograd() -> None:

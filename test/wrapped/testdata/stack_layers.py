@@ -5,7 +5,9 @@ What layer each launch should get is worked out by hooks on the modules and mark
 
 import copy
 import gc
+import sys
 import threading
+from unittest import mock
 
 import stack_fakes as gpu
 import torch
@@ -110,6 +112,35 @@ def replace_models():
     assert len(addresses) < 30, "addresses are used again"
 
 
+class Experts(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.experts = nn.ModuleList(nn.Sequential(nn.Identity(), nn.Identity()) for _ in range(200))
+
+    def forward(self, x):
+        for expert in self.experts:
+            x = expert(x)
+        return x
+
+
+class MakesAModule(nn.Module):
+    def forward(self, x):
+        return nn.ReLU()(x)
+
+
+def name_cheaply():
+    """Counts the modules that the hook looks into, which holds up the program."""
+    layers = sys.modules["otelgpu._layers"]
+    model = nn.Sequential(Experts(), MakesAModule())
+    with mock.patch.object(layers, "_children", lambda module, real=layers._children: looks.append(1) or real(module)):
+        looks = []
+        model(torch.ones(1))
+        assert 600 < len(looks) < 6000, "a few looks for each module"
+        looks = []
+        model(torch.ones(1))
+        assert 0 < len(looks) < 40, "a module that is made for each call brings no search of the whole model"
+
+
 def compile_once():
     graphs = []
 
@@ -127,4 +158,5 @@ def compile_once():
 gpu.start()
 train()
 replace_models()
+name_cheaply()
 compile_once()
