@@ -1,6 +1,7 @@
 // Makes the hook's built-in functions, and takes from Python the objects that they use.
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base.h"
 #include "hook.h"
@@ -16,9 +17,10 @@ struct bound_builtin {
 	struct references *refs;
 };
 
-// Calls a built-in function. Self is an int that holds the address of a struct bound_builtin.
+// Calls a built-in function. Self is a bytes object that holds the address of a struct bound_builtin.
 static object *call_builtin(object *self, object *const *arguments, ssize_t count) {
-	const struct bound_builtin *bound = PyLong_AsVoidPtr(self);
+	const struct bound_builtin *bound;
+	memcpy(&bound, contents_of(self), sizeof bound);
 	if (count != bound->builtin->argument_count) {
 		PyErr_BadArgument();
 		return NULL;
@@ -40,7 +42,7 @@ static void bind_number(ssize_t *number, object *value) {
 }
 
 static void bind_class(struct class *class, object *prototype) {
-	if (prototype) otelgpu_python_describe_class(class, prototype);
+	if (prototype && !class->type) otelgpu_python_describe_class(class, prototype);
 }
 
 static void bind_field(struct field *field, const struct class *class, const char *name) {
@@ -59,6 +61,9 @@ static object *bind_references(struct references *refs, object *const *arguments
 	NUMBERS(BIND_NUMBER)
 	CLASSES(BIND_CLASS)
 	FIELDS(BIND_FIELD)
+	// The built-in functions make instances of these classes for each item.
+	struct class *const made[] = {&refs->job, &refs->ticket, &refs->holding, &refs->origin, &refs->batch};
+	for (size_t i = 0; i < COUNT(made); i++) otelgpu_python_reuse_instances(made[i]);
 	return NULL;
 }
 
@@ -77,7 +82,7 @@ static bool add_builtin(object *dict, const struct builtin *builtin, struct refe
 		return false;
 	}
 	*bound = (struct bound_builtin){{builtin->name, call_builtin, METH_FASTCALL, NULL}, builtin, refs};
-	OWNED self = PyLong_FromVoidPtr(bound);
+	OWNED self = PyBytes_FromStringAndSize((const char *)&bound, sizeof bound);
 	OWNED function = self ? PyCFunction_NewEx(&bound->method, self, NULL) : NULL;
 	return function && PyDict_SetItemString(dict, builtin->name, function) == 0;
 }
@@ -85,9 +90,15 @@ static bool add_builtin(object *dict, const struct builtin *builtin, struct refe
 #define START_AS_NONE(name) refs->name = refs->none;
 
 void *otelgpu_hook_builtins(void *none, int is_plain) {
-	otelgpu_python_is_plain = is_plain;
+	otelgpu_python_use_layouts(is_plain);
 	struct references *refs = calloc(1, sizeof *refs);
-	if (!refs) return PyErr_NoMemory();
+	struct recent *recent = calloc(1, sizeof *recent);
+	if (!refs || !recent) {
+		free(refs);
+		free(recent);
+		return PyErr_NoMemory();
+	}
+	refs->recent = recent;
 	refs->none = new_reference(none);
 	refs->true_value = PyBool_FromLong(true);
 	refs->false_value = PyBool_FromLong(false);

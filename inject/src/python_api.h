@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/types.h>
 
 #pragma GCC visibility push(hidden)
@@ -19,8 +20,32 @@ typedef struct object {
 	struct object *type;
 } object;
 
-// Whether objects have that layout, and the GIL guards them. If not, only CPython's functions may change them.
+// A list, a tuple, a dict or a bytes object, in such a build.
+struct sized_object {
+	object head;
+	ssize_t size;
+};
+
+// A list, in such a build.
+struct list_object {
+	struct sized_object head;
+	object **items;
+};
+
+// A bytes object, in such a build.
+struct bytes_object {
+	struct sized_object head;
+	ssize_t hash;
+	char bytes[];
+};
+
+// Whether objects have those layouts, and the GIL guards them. If not, only CPython's functions may change them.
 extern bool otelgpu_python_is_plain;
+
+// Says whether that is so, before any other use of Python.
+void otelgpu_python_use_layouts(bool is_plain);
+
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 // A PyMethodDef.
 struct method {
@@ -32,6 +57,7 @@ struct method {
 
 // The functions of CPython. All but PyDict_SetDefault and those of context variables belong to the stable ABI.
 #define FUNCTIONS(F) \
+	F(char *, PyBytes_AsString, (object *)) \
 	F(int, PyBytes_AsStringAndSize, (object *, char **, ssize_t *)) \
 	F(object *, PyBytes_FromStringAndSize, (const char *, ssize_t)) \
 	F(object *, PyBool_FromLong, (long)) \
@@ -40,7 +66,6 @@ struct method {
 	F(object *, PyContextVar_Set, (object *, object *)) \
 	F(int, PyContextVar_Reset, (object *, object *)) \
 	F(object *, PyDict_Copy, (object *)) \
-	F(int, PyDict_DelItem, (object *, object *)) \
 	F(object *, PyDict_GetItemString, (object *, const char *)) \
 	F(object *, PyDict_GetItemWithError, (object *, object *)) \
 	F(object *, PyDict_New, (void)) \
@@ -49,6 +74,7 @@ struct method {
 	F(int, PyDict_SetItem, (object *, object *, object *)) \
 	F(int, PyDict_SetItemString, (object *, const char *, object *)) \
 	F(ssize_t, PyDict_Size, (object *)) \
+	F(object *, PyDict_Values, (object *)) \
 	F(int, PyErr_BadArgument, (void)) \
 	F(void, PyErr_Clear, (void)) \
 	F(object *, PyErr_NoMemory, (void)) \
@@ -68,6 +94,10 @@ struct method {
 	F(object *, PyNumber_Rshift, (object *, object *)) \
 	F(object *, PyObject_CallFunctionObjArgs, (object *, ...)) \
 	F(object *, PyObject_CallObject, (object *, object *)) \
+	F(void, PyObject_GC_Del, (void *)) \
+	F(void, PyObject_GC_Track, (void *)) \
+	F(void, PyObject_GC_UnTrack, (void *)) \
+	F(object *, PyObject_GenericGetAttr, (object *, object *)) \
 	F(object *, PyObject_GetAttr, (object *, object *)) \
 	F(object *, PyObject_GetAttrString, (object *, const char *)) \
 	F(int, PyObject_IsTrue, (object *)) \
@@ -100,38 +130,63 @@ struct field {
 	object *name;
 };
 
+// The most freed instances that one class keeps.
+enum { MAX_SPARES = 256 };
+
+// The freed instances of a class. They have the prototype's values, and the collector does not know of them.
+struct spares {
+	int count;
+	object *instances[MAX_SPARES];
+};
+
 // One of the hook's classes, all of whose attributes are slots.
 struct class {
 	object *type;
-	object *prototype; // an instance with the values that a new one starts with
-	ssize_t start;     // the offset of the first slot
-	ssize_t end;       // the offset after the last slot
+	object *prototype;     // an instance with the values that a new one starts with
+	ssize_t start;         // the offset of the first slot
+	ssize_t end;           // the offset after the last slot
+	struct spares *spares; // the instances that are kept for reuse, or NULL
 };
 
 // Describes the class of a prototype.
 void otelgpu_python_describe_class(struct class *, object *prototype);
 
+// Makes a class keep some of its freed instances for otelgpu_python_make, where that is possible. The class must have
+// no subclass, no finalizer and no weak references.
+void otelgpu_python_reuse_instances(struct class *);
+
 // Finds a slot of a class. It sets a Python error if there is none of that name.
 void otelgpu_python_find_field(struct field *, const struct class *, const char *name);
 
+// Allocates an instance with the prototype's values.
+object *otelgpu_python_allocate(const struct class *);
+
 // Returns a new instance with the prototype's values.
-object *otelgpu_python_make(const struct class *);
+static inline object *otelgpu_python_make(const struct class *class) {
+	struct spares *spares = class->spares;
+	if (!spares || !spares->count) return otelgpu_python_allocate(class);
+	object *spare = spares->instances[--spares->count];
+	spare->reference_count = 1;
+	PyObject_GC_Track(spare);
+	return spare;
+}
 
 // Returns a new reference to a dict's value, or NULL if it has none.
 object *otelgpu_python_lookup(object *dict, object *key);
 
-// Reports whether a count of references may be changed in place. An immortal object's is negative as an int32_t.
-static inline bool is_counted_in_place(const object *value) {
-	return otelgpu_python_is_plain && (int32_t)value->reference_count > 0;
-}
+// Removes a key from a dict. Returns a new reference to its value, or NULL if it had none.
+object *otelgpu_python_pop(object *dict, object *key);
 
-// Returns a new reference to an object, or NULL for NULL.
+// Returns the low 128 bits of an int that is not negative.
+unsigned __int128 otelgpu_python_bits_of(object *number);
+
+// Returns a new reference to an object, or NULL for NULL. An immortal object's count is negative as an int32_t.
 static inline object *new_reference(object *value) {
 	if (!value) return NULL;
-	if (is_counted_in_place(value)) {
-		value->reference_count++;
-	} else if (!otelgpu_python_is_plain) {
+	if (UNLIKELY(!otelgpu_python_is_plain)) {
 		Py_IncRef(value);
+	} else if ((int32_t)value->reference_count > 0) {
+		value->reference_count++;
 	}
 	return value;
 }
@@ -139,9 +194,9 @@ static inline object *new_reference(object *value) {
 // Releases a reference, which may be NULL.
 static inline void discard(object *value) {
 	if (!value) return;
-	if (!otelgpu_python_is_plain || (int32_t)value->reference_count == 1) {
+	if (UNLIKELY(!otelgpu_python_is_plain) || (int32_t)value->reference_count == 1) {
 		Py_DecRef(value);
-	} else if (is_counted_in_place(value)) {
+	} else if ((int32_t)value->reference_count > 0) {
 		value->reference_count--;
 	}
 }
@@ -169,6 +224,22 @@ static inline object *type_of(object *value) {
 
 // Subclasses do not count: only with exact types is it certain that no Python code runs.
 static inline bool has_type(object *value, object *exact_type) { return value && type_of(value) == exact_type; }
+
+// Returns the length of one of the hook's own lists or dicts, or of an exact tuple or bytes object.
+static inline ssize_t size_of(object *value) {
+	return UNLIKELY(!otelgpu_python_is_plain) ? PyObject_Size(value) : ((struct sized_object *)value)->size;
+}
+
+// Returns the contents of a bytes object.
+static inline char *contents_of(object *bytes) {
+	return UNLIKELY(!otelgpu_python_is_plain) ? PyBytes_AsString(bytes) : ((struct bytes_object *)bytes)->bytes;
+}
+
+// Returns an item of one of the hook's own lists, and no new reference.
+static inline object *list_item(object *list, ssize_t index) {
+	if (UNLIKELY(!otelgpu_python_is_plain)) return PyList_GetItem(list, index);
+	return ((struct list_object *)list)->items[index];
+}
 
 // Returns a new reference to the value of a context variable, or NULL.
 static inline object *value_of(object *variable) {
@@ -203,7 +274,7 @@ static inline object *get(object *instance, struct field field) {
 
 static inline void set(object *instance, struct field field, object *value) {
 	if (!instance || !value) return;
-	if (!otelgpu_python_is_plain) {
+	if (UNLIKELY(!otelgpu_python_is_plain)) {
 		PyObject_SetAttr(instance, field.name, value);
 		return;
 	}
@@ -227,14 +298,36 @@ struct buffer {
 	char *bytes;
 	size_t size;
 	size_t capacity;
-	char first_bytes[2048];
+	char first_bytes[4096];
 };
 
 void otelgpu_python_buffer_init(struct buffer *);
 
+// Makes room in a buffer for so many parts of a size. Returns false with a Python error set if it cannot.
+bool otelgpu_python_buffer_grow(struct buffer *, size_t part_size, ssize_t parts);
+
+// The class bytes.
+extern object *otelgpu_python_bytes_type;
+
 // Adds the contents of a bytes object to a buffer, with about so many parts still to come. Returns false with a
 // Python error set if it cannot.
-bool otelgpu_python_buffer_add(struct buffer *, object *bytes, ssize_t parts_left);
+static inline bool otelgpu_python_buffer_add(struct buffer *buffer, object *bytes, ssize_t parts_left) {
+	if (!bytes) return false;
+	char *text;
+	ssize_t size;
+	if (otelgpu_python_is_plain && bytes->type == otelgpu_python_bytes_type) {
+		text = contents_of(bytes);
+		size = size_of(bytes);
+	} else if (PyBytes_AsStringAndSize(bytes, &text, &size)) {
+		return false;
+	}
+	size_t start = buffer->size;
+	size_t end = start + (size_t)size;
+	if (end > buffer->capacity && !otelgpu_python_buffer_grow(buffer, (size_t)size, parts_left)) return false;
+	buffer->size = end;
+	memcpy(buffer->bytes + start, text, (size_t)size);
+	return true;
+}
 
 void otelgpu_python_buffer_free(struct buffer *);
 

@@ -30,22 +30,22 @@ static bool is_surely_active(const struct references *refs, object *job, object 
 static bool list_all(const struct references *refs, object *holding, struct sharers *into) {
 	if (peek(holding, refs->holding_away) != refs->empty_tuple) return false;
 	if (peek(holding, refs->holding_doubted) != refs->empty_tuple) return false;
-	object *tickets = peek(holding, refs->holding_tickets);
-	object *job;
-	object *ticket;
-	ssize_t position = 0;
-	for (ssize_t i = 0; i < into->count; i++) {
-		if (!PyDict_Next(tickets, &position, &job, &ticket) || !is_surely_active(refs, job, ticket)) return false;
-		into->jobs[i] = job;
+	struct ticket_cursor tickets = tickets_of_holding(refs, holding);
+	object **jobs = into->jobs;
+	for (ssize_t i = 0; i < tickets.count; i++) {
+		object *ticket = ticket_at(&tickets, i);
+		object *job = peek(ticket, refs->ticket_job);
+		if (!is_surely_active(refs, job, ticket)) return false;
+		jobs[i] = job;
 	}
-	into->owner = new_reference(tickets);
+	into->owner = new_reference(tickets.dict);
 	return true;
 }
 
 // Finds the sharers of a holding, which the caller must release. Returns false with a Python error set if it cannot.
 static bool find_sharers(const struct references *refs, object *holding, struct sharers *into) {
 	into->owner = NULL;
-	into->count = PyDict_Size(peek(holding, refs->holding_tickets));
+	into->count = size_of(peek(holding, refs->holding_tickets));
 	bool are_few = into->count <= (ssize_t)COUNT(into->first_jobs);
 	into->jobs = are_few ? into->first_jobs : malloc((size_t)into->count * sizeof *into->jobs);
 	if (!into->jobs) return PyErr_NoMemory() != NULL;
@@ -75,8 +75,20 @@ static object *only_origin(const struct references *refs, object *holding, const
 	return origin;
 }
 
+// Returns what follows the ids in the member of a simple span with this name.
+static object *member_tail(const struct references *refs, object *name) {
+	struct recent *recent = refs->recent;
+	if (recent->span_name == name) return new_reference(recent->member_tail);
+	object *tail = CALL(refs->member_tail, name);
+	if (tail && otelgpu_python_is_plain) {
+		remember(&recent->span_name, name);
+		remember(&recent->member_tail, tail);
+	}
+	return tail;
+}
+
 // Returns a job as a struct otelgpu_hook_request. Of a simple span's, only the ids differ from others of its name.
-static object *pack(const struct references *refs, object *job) {
+static __attribute__((noinline)) object *pack(const struct references *refs, object *job) {
 	OWNED span = get(peek(job, refs->job_origin), refs->origin_span);
 	struct span_context context;
 	OWNED name = otelgpu_python_read_span(refs, span, &context);
@@ -85,32 +97,49 @@ static object *pack(const struct references *refs, object *job) {
 	struct otelgpu_hook_request request = {.flags = context.flags};
 	memcpy(request.trace, context.trace, sizeof request.trace);
 	memcpy(request.span, context.span, sizeof request.span);
-	OWNED head = PyBytes_FromStringAndSize((const char *)&request, offsetof(struct otelgpu_hook_request, set_size));
-	OWNED tail = CALL(refs->member_tail, name);
-	return tail ? PySequence_Concat(head, tail) : NULL;
+	OWNED tail = member_tail(refs, name);
+	struct buffer member;
+	otelgpu_python_buffer_init(&member);
+	member.size = offsetof(struct otelgpu_hook_request, set_size);
+	memcpy(member.bytes, &request, member.size);
+	bool is_whole = otelgpu_python_buffer_add(&member, tail, 1);
+	object *packed = is_whole ? PyBytes_FromStringAndSize(member.bytes, (ssize_t)member.size) : NULL;
+	otelgpu_python_buffer_free(&member);
+	return packed;
 }
 
-// Returns one of the sharers as a member of a batch. A job is packed once.
+// Returns one of the sharers as a member of a batch, and no new reference. A job is packed once.
 static object *member_of(const struct references *refs, object *job) {
-	if (job == refs->none) return new_reference(refs->untraced_member);
-	if (peek(job, refs->job_member) != refs->none) return get(job, refs->job_member);
-	object *member = pack(refs, job);
-	set(job, refs->job_member, member);
-	return member;
+	if (job == refs->none) return refs->untraced_member;
+	object *known = peek(job, refs->job_member);
+	if (known != refs->none) return known;
+	OWNED member = pack(refs, job);
+	return member ? set_once(job, refs->job_member, refs->none, member) : NULL;
 }
 
 // Returns the lease of a batch, which the sharers' origins know of. It returns NULL if none of them is traced.
 static object *new_batch(const struct references *refs, const struct sharers *sharers) {
 	OWNED batch = otelgpu_python_make(&refs->batch);
 	set(batch, refs->batch_jobs, sharers->owner);
+	if (!batch) return NULL;
 	bool is_traced = false;
-	for (ssize_t i = 0; i < sharers->count; i++) {
-		object *origin = origin_of_sharer(refs, sharers->jobs[i]);
+	object **end = sharers->jobs + sharers->count;
+	for (object **job = sharers->jobs; job < end; job++) {
+		object *origin = origin_of_sharer(refs, *job);
 		if (origin == refs->untraced) continue;
 		set(origin, refs->origin_batch, batch);
 		is_traced = true;
 	}
 	return is_traced ? new_reference(batch) : NULL;
+}
+
+// Adds each sharer's member to a buffer. Returns false with a Python error set if it cannot.
+static bool join_members(const struct references *refs, const struct sharers *sharers, struct buffer *into) {
+	object **end = sharers->jobs + sharers->count;
+	for (object **job = sharers->jobs; job < end; job++) {
+		if (!otelgpu_python_buffer_add(into, member_of(refs, *job), end - job)) return false;
+	}
+	return true;
 }
 
 // Follows a batch of the sharers, or nothing if there is none.
@@ -119,11 +148,7 @@ static void follow_batch(const struct references *refs, const struct sharers *sh
 	OWNED batch = count > 1 && count <= refs->max_jobs ? new_batch(refs, sharers) : NULL;
 	struct buffer members;
 	otelgpu_python_buffer_init(&members);
-	bool is_packed = batch != NULL;
-	for (ssize_t i = 0; i < count && is_packed; i++) {
-		OWNED member = member_of(refs, sharers->jobs[i]);
-		is_packed = otelgpu_python_buffer_add(&members, member, count - i);
-	}
+	bool is_packed = batch && join_members(refs, sharers, &members);
 	if (is_packed) {
 		uint64_t scope = otelgpu_hook_follow_requests(members.bytes, members.size, (size_t)count);
 		otelgpu_python_add_to_lease(refs, batch, scope);

@@ -29,25 +29,23 @@ static bool find_class(const struct references *refs, object *span, struct span_
 	return type == refs->unsampled_type;
 }
 
-// Writes the low 64 bits of a Python int, highest byte first.
-static void put_id(uint8_t *into, object *number) {
-	uint64_t bytes = htobe64(PyLong_AsUnsignedLongLongMask(number));
+// Writes 64 bits of an id, highest byte first.
+static void put_id(uint8_t *into, uint64_t bits) {
+	uint64_t bytes = htobe64(bits);
 	memcpy(into, &bytes, sizeof bytes);
 }
 
 // Returns false unless the span has a valid context without a tracestate.
 static bool read_span_context(const struct references *refs, object *span, struct span_context *into) {
-	OWNED ids = PyObject_GetAttr(span, refs->span_context_attribute);
+	OWNED ids = PyObject_GenericGetAttr(span, refs->span_context_attribute);
 	if (!has_type(ids, refs->span_context_type)) return false;
 	if (PyTuple_GetItem(ids, ITEM_IS_VALID) != refs->true_value) return false;
 	if (PyTuple_GetItem(ids, ITEM_TRACE_STATE) != refs->empty_trace_state) return false;
 
-	object *trace_id = PyTuple_GetItem(ids, ITEM_TRACE_ID);
-	OWNED high_half = PyNumber_Rshift(trace_id, refs->half_trace_id_bits);
-	if (!high_half) return false;
-	put_id(into->trace, high_half);
-	put_id(into->trace + sizeof(uint64_t), trace_id);
-	put_id(into->span, PyTuple_GetItem(ids, ITEM_SPAN_ID));
+	unsigned __int128 trace_id = otelgpu_python_bits_of(PyTuple_GetItem(ids, ITEM_TRACE_ID));
+	put_id(into->trace, (uint64_t)(trace_id >> 64));
+	put_id(into->trace + sizeof(uint64_t), (uint64_t)trace_id);
+	put_id(into->span, PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(ids, ITEM_SPAN_ID)));
 	into->flags = (uint8_t)(PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(ids, ITEM_FLAGS)) & OTELGPU_SAMPLED);
 	return !PyErr_Occurred();
 }
@@ -55,7 +53,7 @@ static bool read_span_context(const struct references *refs, object *span, struc
 object *otelgpu_python_read_span(const struct references *refs, object *span, struct span_context *into) {
 	struct span_class class;
 	if (!find_class(refs, span, &class)) return NULL;
-	OWNED name = PyObject_GetAttr(span, class.name_attribute);
+	OWNED name = PyObject_GenericGetAttr(span, class.name_attribute);
 	bool has_simple_name = name == refs->none || has_type(name, refs->str_type);
 	if (has_simple_name && read_span_context(refs, span, into)) return new_reference(name);
 	PyErr_Clear();
@@ -64,7 +62,7 @@ object *otelgpu_python_read_span(const struct references *refs, object *span, st
 
 bool otelgpu_python_has_ended(const struct references *refs, object *span) {
 	struct span_class class;
-	OWNED end = find_class(refs, span, &class) ? PyObject_GetAttr(span, class.end_attribute) : NULL;
+	OWNED end = find_class(refs, span, &class) ? PyObject_GenericGetAttr(span, class.end_attribute) : NULL;
 	if (end) return end != refs->none;
 	PyErr_Clear();
 	return was_true(CALL(refs->has_ended, span));
@@ -108,8 +106,20 @@ static bool follow_span(const struct references *refs, object *span, uint8_t fla
 	return true;
 }
 
+object *otelgpu_python_thread_id(const struct references *refs) {
+	struct recent *recent = refs->recent;
+	unsigned long thread = PyThread_get_thread_ident();
+	if (recent->thread_as_int && recent->thread == thread) return new_reference(recent->thread_as_int);
+	object *id = PyLong_FromUnsignedLongLong(thread);
+	if (otelgpu_python_is_plain) {
+		recent->thread = thread;
+		remember(&recent->thread_as_int, id);
+	}
+	return id;
+}
+
 void otelgpu_python_add_to_lease(const struct references *refs, object *lease, uint64_t scope) {
-	OWNED thread = PyLong_FromUnsignedLongLong(PyThread_get_thread_ident());
+	OWNED thread = otelgpu_python_thread_id(refs);
 	OWNED id = PyLong_FromUnsignedLongLong(scope);
 	if (!thread || !id) return;
 	object *first = set_once(lease, refs->lease_first_thread, refs->none, thread);
@@ -134,8 +144,7 @@ void otelgpu_python_follow_inferred(const struct references *refs, object *span,
 // Follows the current span, and returns false if that is left to the hook's Python code.
 static bool follow_current(const struct references *refs) {
 	OWNED inheritance = value_of(refs->inheritance);
-	OWNED enclosing_scope = value_of(refs->enclosing_scope);
-	if (inheritance != refs->none || enclosing_scope != refs->none) return false;
+	if (inheritance != refs->none || is_enclosed(refs)) return false;
 	OWNED context = value_of(refs->current_context);
 	if (!has_type(context, refs->context_type)) return false;
 
@@ -150,7 +159,7 @@ static bool follow_current(const struct references *refs) {
 
 // Does what sync in _follow.py does, and returns false if that takes Python code.
 static bool try_sync(const struct references *refs) {
-	return PyList_Size(refs->before_sync) == 0 && follow_current(refs);
+	return size_of(refs->before_sync) == 0 && follow_current(refs);
 }
 
 // follow_current() follows the current span if that is the simple case, and reports whether it was.
@@ -195,6 +204,13 @@ static object *builtin_add_to_lease(struct references *refs, object *const *argu
 	return NULL;
 }
 
+// expect_enclosing_scopes() must be called before any context gets one.
+static object *builtin_expect_enclosing_scopes(struct references *refs, object *const *arguments) {
+	(void)arguments;
+	refs->has_enclosing_scopes = true;
+	return NULL;
+}
+
 const struct builtin otelgpu_span_builtins[] = {
 	{"follow_current", 0, builtin_follow_current},
 	{"attach", 1, builtin_attach},
@@ -202,5 +218,6 @@ const struct builtin otelgpu_span_builtins[] = {
 	{"follow", 2, builtin_follow},
 	{"end", 1, builtin_end},
 	{"add_to_lease", 2, builtin_add_to_lease},
+	{"expect_enclosing_scopes", 0, builtin_expect_enclosing_scopes},
 	{0},
 };

@@ -23,16 +23,16 @@ static void keep_untraced(const struct references *refs, object *kept, object *l
 // Returns a holding of the kept tickets and those of an item. An item of no open job takes its share untraced.
 static object *hold(const struct references *refs, object *context, object *kept, struct take take) {
 	if (take.tickets == refs->none) keep_untraced(refs, kept, take.line);
-	ssize_t count = take.tickets == refs->none ? 0 : PyList_Size(take.tickets);
+	ssize_t count = take.tickets == refs->none ? 0 : size_of(take.tickets);
 	for (ssize_t i = 0; i < count; i++) {
-		object *ticket = PyList_GetItem(take.tickets, i);
+		object *ticket = list_item(take.tickets, i);
 		if (is_open(refs, peek(ticket, refs->ticket_job))) {
 			keep(refs, kept, ticket);
 		} else {
 			keep_untraced(refs, kept, take.line);
 		}
 	}
-	OWNED thread = PyLong_FromUnsignedLongLong(PyThread_get_thread_ident());
+	OWNED thread = otelgpu_python_thread_id(refs);
 	object *holding = otelgpu_python_make(&refs->holding);
 	set(holding, refs->holding_replaced_context, context);
 	set(holding, refs->holding_tickets, kept);
@@ -68,11 +68,12 @@ struct survey {
 	object *last;     // the last of those that are held
 };
 
-static struct survey survey_tickets(const struct references *refs, object *tickets) {
+static struct survey survey_tickets(const struct references *refs, object *holding) {
 	struct survey survey = {0};
-	object *job;
-	object *ticket;
-	for (ssize_t position = 0; PyDict_Next(tickets, &position, &job, &ticket);) {
+	struct ticket_cursor tickets = tickets_of_holding(refs, holding);
+	for (ssize_t i = 0; i < tickets.count; i++) {
+		object *ticket = ticket_at(&tickets, i);
+		object *job = peek(ticket, refs->ticket_job);
 		if (!is_held(refs, job, ticket)) continue;
 		survey.held++;
 		if (awaits_answer(refs, job, ticket)) survey.awaiting++;
@@ -92,16 +93,41 @@ static object *held_tickets(const struct references *refs, object *tickets) {
 	return kept;
 }
 
+// Reports whether a job has a reply, or may get one.
+static bool may_outlast_a_wait(const struct references *refs, object *ticket) {
+	if (peek(peek(ticket, refs->ticket_job), refs->job_replies) != refs->empty_tuple) return true;
+	if (peek(ticket, refs->ticket_reply_count) != refs->zero) return true;
+	return is_set(refs, peek(ticket, refs->ticket_line), refs->line_answers_other_replies);
+}
+
 // Reports whether a worker is done with all its jobs. One that can get no reply is done when its worker waits.
 static bool is_done(const struct references *refs, struct survey survey, object *patience) {
 	if (survey.held != 1 || survey.awaiting || patience != refs->forever) return survey.held == 0;
-	return !was_true(CALL(refs->may_outlast_a_wait, survey.last));
+	return !may_outlast_a_wait(refs, survey.last);
+}
+
+// Lists the tickets of a new holding that has kept all of an old one's, if the take has added just its one ticket.
+static void list_tickets(const struct references *refs, object *old, object *new, struct take take) {
+	if (!otelgpu_python_is_plain || !new || PyErr_Occurred()) return;
+	if (take.tickets == refs->none || size_of(take.tickets) != 1) return;
+	object *ticket = list_item(take.tickets, 0);
+	struct ticket_cursor before = tickets_of_holding(refs, old);
+	object *tickets = peek(new, refs->holding_tickets);
+	if (!is_open(refs, peek(ticket, refs->ticket_job)) || size_of(tickets) != before.count + 1) return;
+
+	// The holdings of one batch share a list, unless another worker has gone on from the old one too.
+	if (before.list && size_of(before.list) == before.count) {
+		if (PyList_Append(before.list, ticket) == 0) set(new, refs->holding_listed, before.list);
+		return;
+	}
+	OWNED listed = PyDict_Values(tickets);
+	set(new, refs->holding_listed, listed);
 }
 
 // Returns a holding of the item, and of those earlier jobs that stay.
 static object *next_holding(const struct references *refs, object *old, object *context, struct take take) {
 	object *tickets = peek(old, refs->holding_tickets);
-	struct survey survey = survey_tickets(refs, tickets);
+	struct survey survey = survey_tickets(refs, old);
 	if (is_done(refs, survey, take.patience)) {
 		OWNED none_kept = PyDict_New();
 		return hold(refs, context, none_kept, take);
@@ -109,9 +135,11 @@ static object *next_holding(const struct references *refs, object *old, object *
 	if (survey.awaiting < survey.held || survey.held > refs->max_jobs) {
 		return CALL(refs->add_to, old, context, take.line, take.tickets, take.patience);
 	}
-	OWNED kept = survey.held == PyDict_Size(tickets) ? PyDict_Copy(tickets) : held_tickets(refs, tickets);
+	bool keeps_all = survey.held == size_of(tickets);
+	OWNED kept = keeps_all ? PyDict_Copy(tickets) : held_tickets(refs, tickets);
 	take.patience = peek(old, refs->holding_patience);
 	object *new = hold(refs, context, kept, take);
+	if (keeps_all) list_tickets(refs, old, new, take);
 	carry_undone(refs, old, new);
 	return new;
 }
@@ -120,7 +148,7 @@ static object *next_holding(const struct references *refs, object *old, object *
 static bool has_attached(const struct references *refs, object *holding, object *context) {
 	if (context == peek(holding, refs->holding_replaced_context)) return false;
 	OWNED span = otelgpu_python_span_of(refs, context);
-	return span != refs->none || PyDict_Size(peek(holding, refs->holding_tickets)) > 0;
+	return span != refs->none || size_of(peek(holding, refs->holding_tickets)) > 0;
 }
 
 // Returns what a worker's next holding has as `borrowed`.
@@ -151,8 +179,7 @@ static void took_again(const struct references *refs, object *old, struct take t
 	set_variable(refs->inheritance, new);
 	if (PyErr_Occurred()) return;
 
-	OWNED enclosing_scope = value_of(refs->enclosing_scope);
-	if (is_attached || PyList_Size(refs->before_sync) || enclosing_scope != refs->none) {
+	if (is_attached || size_of(refs->before_sync) || is_enclosed(refs)) {
 		discard(PyObject_CallObject(refs->sync, NULL));
 	} else {
 		otelgpu_python_follow_jobs(refs, new);
@@ -162,7 +189,7 @@ static void took_again(const struct references *refs, object *old, struct take t
 // Reports whether an engine's adapter has marked the calling thread.
 static bool is_thread_ignored(const struct references *refs) {
 	if (refs->threads == refs->none) return false;
-	OWNED id = PyLong_FromUnsignedLongLong(PyThread_get_thread_ident());
+	OWNED id = otelgpu_python_thread_id(refs);
 	OWNED thread = otelgpu_python_lookup(refs->threads, id);
 	if (!thread) return false;
 	OWNED mark = PyObject_GetAttr(thread, refs->thread_mark);
@@ -170,11 +197,8 @@ static bool is_thread_ignored(const struct references *refs) {
 	return mark == refs->true_value;
 }
 
-// took(line, tickets, is_sentinel, patience) makes the caller work for an item that it has taken. It reports whether
-// the caller had been a worker before.
-static object *builtin_took(struct references *refs, object *const *arguments) {
-	struct take take = {.line = arguments[0], .tickets = arguments[1], .patience = arguments[3]};
-	bool is_sentinel = arguments[2] == refs->true_value;
+// Makes the caller work for an item that it has taken, and returns whether the caller had been a worker before.
+static object *took(const struct references *refs, struct take take, bool is_sentinel) {
 	OWNED inherited = value_of(refs->inheritance);
 	// A worker that has called `empty` knew that it would not have to wait.
 	if (peek(take.line, refs->line_checked_by) == inherited) take.patience = refs->zero;
@@ -185,7 +209,7 @@ static object *builtin_took(struct references *refs, object *const *arguments) {
 		if (is_worker) discard(CALL(refs->stop_holding, inherited));
 		return PyBool_FromLong(false);
 	}
-	bool has_tickets = take.tickets != refs->none && PyList_Size(take.tickets) > 0;
+	bool has_tickets = take.tickets != refs->none && size_of(take.tickets) > 0;
 	if (is_worker) {
 		took_again(refs, inherited, take, is_sentinel);
 	} else if (has_tickets || (is_set(refs, take.line, refs->line_carries_jobs) && !is_sentinel)) {
@@ -198,30 +222,44 @@ static object *builtin_took(struct references *refs, object *const *arguments) {
 // queue is ignored. A queue that a thread waits for may be the one on which it gets its own job's reply.
 static object *builtin_turn_to(struct references *refs, object *const *arguments) {
 	object *queue = arguments[0];
-	OWNED id = PyLong_FromVoidPtr(queue);
-	OWNED line = otelgpu_python_line_of(refs, queue, id);
+	OWNED line = otelgpu_python_line_of(refs, queue);
 	if (!line || is_set(refs, line, refs->line_ignored)) return NULL;
 	if (arguments[1] == refs->true_value && !is_set(refs, line, refs->line_carries_jobs)) {
-		OWNED reply = otelgpu_python_lookup(refs->replies_by_id, id);
 		OWNED last_job = value_of(refs->last_job);
-		if (reply || last_job != refs->none) discard(CALL(refs->waiting, queue));
+		if (last_job != refs->none || otelgpu_python_may_be_reply(refs, line)) discard(CALL(refs->waiting, queue));
 	}
 	OWNED taken_from = value_of(refs->taken_from);
 	if (taken_from && PySequence_Contains(taken_from, line) == 0) discard(CALL(refs->note_taker, line));
 	return new_reference(line);
 }
 
-// take_tickets(line, item) removes and returns the tickets of an item that has been taken, if it has any.
-static object *builtin_take_tickets(struct references *refs, object *const *arguments) {
-	object *line = arguments[0];
-	OWNED id = PyLong_FromVoidPtr(arguments[1]);
+// Removes and returns the tickets of an item that has been taken. It returns None or NULL if the item has none.
+static object *take_tickets(const struct references *refs, object *line, object *item) {
+	OWNED id = id_of(refs, item);
 	set(line, refs->line_last_taken, id);
-	if (PyDict_Size(peek(line, refs->line_later))) return CALL(refs->take_one_of_several, line, id);
-	object *first = peek(line, refs->line_first);
-	object *tickets = otelgpu_python_lookup(first, id);
-	// Without the GIL, another thread may have cleared the line meanwhile.
-	if (tickets && PyDict_DelItem(first, id)) PyErr_Clear();
-	return tickets;
+	if (size_of(peek(line, refs->line_later))) return CALL(refs->take_one_of_several, line, id);
+	return otelgpu_python_pop(peek(line, refs->line_first), id);
+}
+
+// take_tickets(line, item)
+static object *builtin_take_tickets(struct references *refs, object *const *arguments) {
+	return take_tickets(refs, arguments[0], arguments[1]);
+}
+
+// took(line, tickets, is_sentinel, patience)
+static object *builtin_took(struct references *refs, object *const *arguments) {
+	struct take take = {.line = arguments[0], .tickets = arguments[1], .patience = arguments[3]};
+	return took(refs, take, arguments[2] == refs->true_value);
+}
+
+// took_item(line, item, patience) is take_tickets and then took.
+static object *builtin_took_item(struct references *refs, object *const *arguments) {
+	object *tickets = take_tickets(refs, arguments[0], arguments[1]);
+	if (!tickets && PyErr_Occurred()) return NULL;
+	struct take take = {.line = arguments[0], .tickets = tickets ? tickets : refs->none, .patience = arguments[2]};
+	object *was_worker = took(refs, take, arguments[1] == refs->none);
+	otelgpu_python_release_tickets(refs, tickets);
+	return was_worker;
 }
 
 // hold(context, kept, line, tickets, patience)
@@ -245,6 +283,7 @@ const struct builtin otelgpu_take_builtins[] = {
 	{"turn_to", 2, builtin_turn_to},
 	{"take_tickets", 2, builtin_take_tickets},
 	{"took", 4, builtin_took},
+	{"took_item", 3, builtin_took_item},
 	{"hold", 5, builtin_hold},
 	{"carry_undone", 2, builtin_carry_undone},
 	{"held_tickets", 1, builtin_held_tickets},

@@ -22,7 +22,6 @@ def install(runtime: Any, sdk: Any, attached: Callable[..., object], detached: C
         api = sdk.trace_api
         # These are the OBJECTS_OF_SPANS in inject/src/python_hook.h.
         references = {
-            "half_trace_id_bits": 64,
             "str_type": str,
             "attached": attached,
             "detached": detached,

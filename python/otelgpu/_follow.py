@@ -37,6 +37,8 @@ _MAX_NAME = 255
 # Packs the trace id, the span id and the flags with which a struct otelgpu_hook_span begins.
 _pack_ids = struct.Struct(">16sQB").pack
 _follow_packed: Callable[[bytes | None, int], int] = native.follow
+# Reports whether the calling thread, work item or task was started under a span, and so did not choose it.
+was_started_under: Callable[[Span], bool] = native.was_started_under
 _NO_PARENT = 0
 _NO_CONTEXT: Context = {}
 
@@ -128,6 +130,7 @@ class EnclosingScope:
         self.lease = lease
         self.span, _ = effective_span()
         self.process = _process
+        native.expect_enclosing_scopes()
 
 
 class _ThreadOrigin(_local):
@@ -227,11 +230,6 @@ def make_way_for_batch() -> None:
     inherited = active_inheritance()
     if inherited and inherited.holds_items:
         follow_span(None, None, innermost_open_scope())
-
-
-def was_started_under(span: Span) -> bool:
-    """Reports whether the calling thread, work item or task was started under span, and so did not choose it."""
-    return span is task_origin.get() or span is thread_origin.span
 
 
 def innermost_open_scope() -> EnclosingScope | None:
@@ -381,6 +379,9 @@ native.bind(
         "has_ended": has_ended,
         "follow_span": follow_span,
         "sync": sync,
+        "task_origin": task_origin,
+        "thread_origin": thread_origin,
+        "span_attribute": sys.intern("span"),
     }
 )
 os.register_at_fork(after_in_child=_after_fork)

@@ -29,6 +29,7 @@ class Holding(Inheritance):
         "doubted",
         "home",
         "line",
+        "listed",
         "patience",
         "starter",
         "thread",
@@ -41,6 +42,8 @@ class Holding(Inheritance):
         super().__init__(None, context)
         # This dict never changes once the holding is in use.
         self.tickets = tickets
+        # A list that begins with the same tickets, and is quicker to go through. The library makes it for a batch.
+        self.listed: list[Ticket] | None = None
         # The line of the last take.
         self.line = line
         # The seconds for which the worker was ready to wait for the first of these jobs.

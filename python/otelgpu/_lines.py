@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import time
 import weakref
 from collections import deque
 from typing import TYPE_CHECKING, Any
+
+from ._follow import native
 
 if TYPE_CHECKING:
     from ._jobs import Ticket
@@ -31,15 +34,16 @@ class Line:
         "ignored",
         "last_taken",
         "later",
+        "queue_id",
         "streams",
     )
 
     def __init__(self, queue: object, last_in_first_out: bool) -> None:
         # The monotonic nanoseconds of the first put or take.
         self.first_use = time.monotonic_ns()
-        key = id(queue)
-        forget = lines.pop
-        self._queue = weakref.ref(queue, lambda _: forget(key, None))
+        self.queue_id = id(queue)
+        forget = functools.partial(native.forget_line, lines, self.queue_id)
+        self._queue = weakref.ref(queue, lambda _: forget())
         self._last_in_first_out = last_in_first_out
         # An item lives while it is in the queue, so its id is its key. One object may be there several times.
         self.first: dict[int, list[Ticket]] = {}
@@ -111,7 +115,7 @@ class Line:
                 self.later.pop(key, None)
 
 
-# The line of each queue that is alive, by the queue's id.
+# The line of each queue that is alive, by the queue's id. The library remembers some, so only it may remove one.
 lines: dict[int, Line] = {}
 
 

@@ -6,7 +6,7 @@ import gc
 from collections.abc import Callable
 from typing import Any
 
-from . import _answers, _jobs, _lines, _puts, _replies, _step, _takes
+from . import _answers, _borrowers, _jobs, _lines, _puts, _replies, _step, _takes
 from ._attribute_sets import METRIC_KEYS
 from ._follow import Span, native
 from ._holding import MAX_JOBS, Holding
@@ -62,15 +62,14 @@ def bind(will_end: Callable[[Span], bool]) -> None:
         "signalled": _answers.signalled,
         "waiting": _answers.waiting,
         "tickets_of_inheritor": _puts.tickets_of_inheritor,
-        "note_plain_put": _puts.note_plain_put,
-        "returns_to_pool": _puts.returns_to_pool,
+        "note_put": _borrowers.note_put,
+        "give_back": _puts.give_back,
         "source_of": _puts.source_of if METRIC_KEYS else None,
         "note_taker": _takes.note_taker,
         "stop_holding": _takes.stop_holding,
         "took_first": _takes.took_first,
         "is_work": _takes.is_work,
         "loan_of": _takes.loan_of,
-        "may_outlast_a_wait": _takes.may_outlast_a_wait,
         "add_to": _takes.add_to,
         "keep_home": _takes.keep_home,
         "sharers_in_doubt": Holding.sharers_in_doubt,

@@ -6,21 +6,11 @@ from collections.abc import Callable
 from contextvars import ContextVar
 
 from . import _answers, _borrowers, _replies
-from ._follow import (
-    Context,
-    Inheritance,
-    Span,
-    baggage_context,
-    current_span,
-    inheritance,
-    native,
-    sync,
-    was_started_under,
-)
+from ._follow import Context, Inheritance, Span, baggage_context, inheritance, native, sync
 from ._holding import MAX_JOBS, Holding
 from ._jobs import CLOSED, Job, Ticket
 from ._lines import Line
-from ._replies import BREADTH, FUTURE, kind_of
+from ._replies import BREADTH
 
 # The last few queues that the calling thread or task has tried to take from.
 taken_from: ContextVar[tuple[Line, ...]] = ContextVar("otelgpu_taken_from", default=())
@@ -37,26 +27,12 @@ def tickets_of_inheritor(line: Line, item: object, inherited: Inheritance) -> li
     return _of_request(line, item, inherited.span_and_lease()[0])
 
 
-def note_plain_put(line: Line, span: Span) -> None:
-    """Notes an item with no reply, which may be a semaphore's token unless the caller has chosen the span."""
-    if was_started_under(span) or span is not current_span():
-        _borrowers.note_put(line)
-
-
-def returns_to_pool(line: Line, item: object, replies: list[object]) -> bool:
-    """Reports whether a request that takes from a queue only gives something back to it."""
-    if FUTURE in map(kind_of, replies):
-        return False
-    _give_back(line, item)
-    return True
-
-
 def source_of(span: Span) -> Context:
     """Returns a context with the baggage that goes with a span, which does not keep the span alive."""
     return {key: value for key, value in baggage_context(span).items() if value is not span}
 
 
-def _give_back(line: Line, item: object) -> None:
+def give_back(line: Line, item: object) -> None:
     """Handles the put of one who takes from the same queue. If it is the very item, the queue is a pool."""
     if id(item) == line.last_taken:
         line.clear()
@@ -72,7 +48,7 @@ def _of_worker(line: Line, item: object, holding: Holding) -> list[Ticket] | Non
     if named:
         return _pass_on(line, list(named.values()))
     if line in taken_from.get():
-        _give_back(line, item)
+        give_back(line, item)
         return None
     jobs = holding.sharers()
     if not jobs:

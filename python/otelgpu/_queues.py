@@ -16,7 +16,7 @@ from . import _answers, _jobs, _library, _loops, _native_queues, _replies, _take
 from ._follow import Span, inheritance, native, sync
 from ._holding import Holding
 from ._imports import patch_on_import
-from ._lines import lines
+from ._lines import Line, lines
 from ._methods import replace_method
 from ._takes import FOREVER
 
@@ -25,8 +25,10 @@ _putting = native.putting
 _turn_to = native.turn_to
 _take_tickets = native.take_tickets
 _took = native.took
-# The queue of asyncio whose get_nowait is running. This only spares `empty` the look at its caller.
-_taking_from: object = None
+_took_item = native.took_item
+# This holds the queue of asyncio whose get_nowait is running. It only spares `empty` the look at its caller.
+# An item of a list is quicker to set than a global.
+_taking_from: list[object] = [None]
 
 
 def patch(will_end: Callable[[Span], bool]) -> None:
@@ -52,7 +54,7 @@ def patch_concurrent_futures(module: Any) -> None:
 def patch_asyncio(queues: Any) -> None:
     """Covers asyncio's queues, events and futures. The argument is the module asyncio.queues."""
     queue_class = queues.Queue
-    _patch_put(queue_class, "put_nowait")
+    _patch_put_nowait(queue_class)
     _patch_asyncio_take(queue_class)
     _patch_empty(queue_class)
     _patch_task_done(queue_class)
@@ -64,14 +66,14 @@ def patch_asyncio(queues: Any) -> None:
 
 def _patch_thread_queue(queue_class: Any) -> None:
     """Covers a class of the module queue, with its subclasses."""
-    _patch_put(queue_class, "put")
+    _patch_put(queue_class)
     _patch_get(queue_class)
     _patch_empty(queue_class)
     if hasattr(queue_class, "task_done"):
         _patch_task_done(queue_class)
     if queue_class.__module__ == "_queue":
         # Unlike those of the other classes, these two do not call put and get.
-        _patch_put(queue_class, "put_nowait")
+        _patch_put_nowait(queue_class)
         get = queue_class.get
 
         @functools.wraps(queue_class.get_nowait)
@@ -81,27 +83,52 @@ def _patch_thread_queue(queue_class: Any) -> None:
         replace_method(queue_class, "get_nowait", get_nowait)
 
 
-def _patch_put(queue_class: Any, name: str) -> None:
-    """Wraps a method that puts an item. The item gets its tickets first, since a worker may take it at once."""
-    original = getattr(queue_class, name)
+def _patch_put(queue_class: Any) -> None:
+    """Wraps a thread's put. The item gets its tickets first, since a worker may take it at once."""
+    original = queue_class.put
 
     @functools.wraps(original)
-    def put(self: Any, item: object, *args: Any, **kwargs: Any) -> Any:
+    def put(self: Any, item: object, block: bool = True, timeout: float | None = None) -> Any:
         try:
             line = _putting(self, item)
         except Exception as error:
             line = None
             _library.warn_or_raise(_MESSAGE, error)
         try:
-            # A call with no stars takes half as long.
-            return original(self, item, *args, **kwargs) if args or kwargs else original(self, item)
+            return original(self, item, block, timeout)
         except BaseException:
-            if line:
-                line.withdraw(id(item))
+            _withdraw(line, id(item))
             del item
             raise
 
-    replace_method(queue_class, name, put)
+    replace_method(queue_class, "put", put)
+
+
+def _patch_put_nowait(queue_class: Any) -> None:
+    """Wraps put_nowait as _patch_put wraps put. One wrapper with stars for both would be slower."""
+    original = queue_class.put_nowait
+
+    @functools.wraps(original)
+    def put_nowait(self: Any, item: object) -> Any:
+        try:
+            line = _putting(self, item)
+        except Exception as error:
+            line = None
+            _library.warn_or_raise(_MESSAGE, error)
+        try:
+            return original(self, item)
+        except BaseException:
+            _withdraw(line, id(item))
+            del item
+            raise
+
+    replace_method(queue_class, "put_nowait", put_nowait)
+
+
+def _withdraw(line: Line | None, item_id: int) -> None:
+    """Drops the tickets of an item that a queue has refused, if it has got any."""
+    if line:
+        line.withdraw(item_id)
 
 
 def _patch_get(queue_class: Any) -> None:
@@ -124,7 +151,7 @@ def _patch_get(queue_class: Any) -> None:
             _guarded(_takes.found_none, line, patience)
             raise
         try:
-            if not _took(line, _take_tickets(line, item), item is None, patience):
+            if not _took_item(line, item, patience):
                 # The caller's span may have ended during the wait.
                 sync()
         except Exception as error:
@@ -138,27 +165,28 @@ def _patch_asyncio_take(queue_class: Any) -> None:
     """Wraps get_nowait, with which `get` ends too. That leaves `get` the coroutine function that it is."""
     original = queue_class.get_nowait
     get_code = queue_class.get.__code__
+    getframe = sys._getframe
 
     @functools.wraps(original)
     def get_nowait(self: Any) -> Any:
-        global _taking_from
         line = _turn_to(self, False)
         if line is None:
             return original(self)
         try:
-            _taking_from = self
+            _taking_from[0] = self
             item = original(self)
         except Exception:
             _guarded(_takes.found_none, line, 0)
             raise
         finally:
-            _taking_from = None
+            _taking_from[0] = None
         try:
-            tickets = _take_tickets(line, item)
-            caller = sys._getframe(1)
+            caller = getframe(1)
             if caller.f_code is not get_code:
-                _took(line, tickets, item is None, 0)
-            elif not _loops.defers(line, tickets, item is None):
+                _took_item(line, item, 0)
+                return item
+            tickets = _take_tickets(line, item)
+            if not _loops.defers(line, tickets, item is None):
                 _took(line, tickets, item is None, _loops.patience_of(caller.f_back))
         except Exception as error:
             _library.warn_or_raise(_MESSAGE, error)
@@ -176,9 +204,9 @@ def _patch_empty(queue_class: Any) -> None:
 
     @functools.wraps(original)
     def empty(self: Any) -> Any:
+        if self is _taking_from[0]:
+            return original(self)
         is_empty = original(self)
-        if self is _taking_from:
-            return is_empty
         caller = sys._getframe().f_back
         if caller and caller.f_globals is not own_globals:
             line = lines.get(id(self))

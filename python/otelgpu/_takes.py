@@ -104,11 +104,6 @@ def loan_of(old: Holding, line: Line, tickets: list[Ticket] | None) -> tuple[Inh
     return None
 
 
-def may_outlast_a_wait(ticket: Ticket) -> bool:
-    """Reports whether a job has a reply, or may get one. Any other is done when its worker waits for the next."""
-    return bool(ticket.job.replies or ticket.reply_count or ticket.line.answers_other_replies)
-
-
 def is_work(holding: Holding, line: Line, tickets: list[Ticket] | None) -> bool:
     """Reports whether an item from another queue than the last is a job, and not something that the worker borrows."""
     if not tickets:

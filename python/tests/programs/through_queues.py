@@ -65,6 +65,48 @@ def pickling_is_as_without_the_hook():
     launch(None)
 
 
+def a_new_queue_knows_nothing_of_a_freed_one():
+    """Python gives the new queue the address of the freed one."""
+    for _ in range(4):
+        ignored = queue.SimpleQueue()
+        _unfollowed.ignore_queue(ignored)
+        _put(ignored, 7)
+        del ignored
+        jobs = queue.SimpleQueue()
+        request = _put(jobs, 7)
+        worker = contextvars.Context()
+        worker.run(jobs.get)
+        worker.run(launch, request, inferred=True)
+        del jobs
+
+
+def jobs_that_the_collector_has_freed_leave_no_trace():
+    for count in 300, 3:
+        jobs = queue.Queue()
+        # A span that never ends is in a cycle with what the hook keeps of it.
+        abandoned = [weakref.ref(_put(jobs, number)) for number in range(count)]
+        del jobs
+        gc.collect()
+        assert not any(reference() for reference in abandoned)
+    jobs = queue.Queue()
+    request = _put(jobs, 7)
+    worker = contextvars.Context()
+    worker.run(jobs.get)
+    worker.run(launch, request, inferred=True)
+
+
+def arguments_of_a_put_reach_the_queue():
+    jobs = queue.Queue(1)
+    jobs.put(item=1)
+    for arguments in {"block": False}, {"timeout": 0.001}:
+        try:
+            jobs.put(2, **arguments)
+        except queue.Full:
+            continue
+        raise AssertionError("the queue is full")
+    launch(None)
+
+
 def items_that_are_refused_or_cleared():
     jobs = queue.Queue(2)
     _put(jobs, 7)
