@@ -2,6 +2,7 @@
 #include "stack_callbacks.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include "capture_state.h"
 #include "cupti_abi.h"
@@ -21,11 +22,15 @@ static uint32_t window_number;
 static int (*enable_callback)(uint32_t enable, void *subscriber, int domain, uint32_t id);
 static int (*get_node_id)(void *node, uint64_t *id);
 
-// The thread is inside a launch. A node that is made then is that launch, being captured.
-static __thread bool is_launching;
+// A thread's value of this key is not NULL while the thread is inside a launch. A node that is made then is that launch,
+// being captured.
+static pthread_key_t launching_key;
+static bool has_key;
 
 bool otelgpu_stack_callbacks_are_wanted(void) {
 	if (!otelgpu_frames_are_readable()) return false;
+	if (!has_key) has_key = pthread_key_create(&launching_key, NULL) == 0;
+	if (!has_key) return false;
 	enable_callback = dlsym(otelgpu_cupti.handle, "cuptiEnableCallback");
 	get_node_id = dlsym(otelgpu_cupti.handle, "cuptiGetGraphNodeId");
 	return true;
@@ -67,7 +72,7 @@ static void on_node(uint32_t id, const struct abi_resource *resource) {
 	const struct abi_graph *graph = resource->descriptor;
 	if (!graph) return;
 	if (id == ABI_CBID_RESOURCE_GRAPHNODE_CREATED) {
-		if (is_launching) otelgpu_stacks_note(TARGET_NODE, id_of(graph->node));
+		if (pthread_getspecific(launching_key)) otelgpu_stacks_note(TARGET_NODE, id_of(graph->node));
 		return;
 	}
 	uint64_t clone = id_of(graph->node);
@@ -86,7 +91,7 @@ bool otelgpu_stack_callbacks_handle(int domain, uint32_t id, const void *data) {
 	if (domain != ABI_CB_DOMAIN_DRIVER_API || id >= ABI_MAX_API_ID || !targets[id]) return false;
 	const struct abi_call *call = data;
 	bool is_entry = call->site == ABI_API_ENTER;
-	if (targets[id] == TARGET_LAUNCH) is_launching = is_entry;
+	if (targets[id] == TARGET_LAUNCH) pthread_setspecific(launching_key, is_entry ? call : NULL);
 	if (!is_entry) return true;
 	uint64_t correlation = (uint64_t)window_number << 32 | call->correlation;
 	otelgpu_stacks_note(targets[id], otelgpu_capture_is_on() ? correlation : 0);

@@ -1,6 +1,8 @@
 #include "stacks.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "autograd.h"
@@ -40,7 +42,9 @@ struct look {
 	uint32_t interruptions;
 };
 
-static __thread struct look last_look;
+// Each thread's last look. A __thread variable would make the library depend on the loader.
+static pthread_key_t last_look_key;
+static bool has_key;
 
 void otelgpu_stacks_set_folders(const char *paths, size_t size) {
 	if (size > sizeof folders) return;
@@ -129,16 +133,27 @@ static struct place take_place(const struct autograd_state *autograd, struct loo
 	return place;
 }
 
-// A thread's first use of its own variables may wait for the loader, so that must not happen under the lock.
-__attribute__((noinline)) static struct look *own_last_look(void) {
-	struct look *volatile last = &last_look;
-	return last;
+static void make_key(void) { has_key = pthread_key_create(&last_look_key, free) == 0; }
+
+// Returns the calling thread's last look, or NULL without memory.
+static struct look *own_last_look(void) {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, make_key);
+	if (!has_key) return NULL;
+	struct look *last = pthread_getspecific(last_look_key);
+	if (last) return last;
+	last = calloc(1, sizeof *last);
+	int error = pthread_setspecific(last_look_key, last);
+	if (!error) return last;
+	free(last);
+	return NULL;
 }
 
 void otelgpu_stacks_note(enum stack_target target, uint64_t id) {
 	if (!is_on) return;
 	struct autograd_state autograd = otelgpu_autograd_state();
 	struct look *last = own_last_look();
+	if (!last) return;
 	otelgpu_lock();
 	struct place place = take_place(&autograd, last, target != TARGET_WAIT && target != TARGET_HOST_CALL);
 	if (id && (place.frames || place.flags)) otelgpu_event_place(target, id, &place);
@@ -158,6 +173,7 @@ void otelgpu_stacks_report_call(const struct host_call *call) {
 uint64_t otelgpu_stacks_enter_module(struct python_stack *stack) {
 	struct node_number next = otelgpu_autograd_state().next;
 	struct look *last = own_last_look();
+	if (!last) return 0;
 	otelgpu_frames_read(stack);
 	uint64_t layer = otelgpu_frames_layer(stack, 0);
 	otelgpu_lock();
