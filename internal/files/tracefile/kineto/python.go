@@ -58,7 +58,8 @@ func parseFunction(name string) tracefile.Function {
 		frame.File = path.Base(frame.File)
 	default:
 		first, _, _ := strings.Cut(frame.File, "/")
-		frame.Library = libraries[first] || strings.HasPrefix(first, "<frozen ") || strings.HasPrefix(first, "<eval_with_key")
+		isGenerated := strings.HasPrefix(first, "<frozen ") || strings.HasPrefix(first, "<eval_with_key")
+		frame.Library = libraries[first] || isGenerated
 	}
 	return tracefile.Function{Frame: frame}
 }
