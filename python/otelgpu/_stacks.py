@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import ctypes
 import os
 import sys
 
@@ -29,12 +30,22 @@ def start(_module: object = None) -> bool:
             # Later, the interpreter frees the frames of daemon threads that may still be launching.
             atexit.register(library.stop_stacks)
             _script_folders.extend(_find_script_folders())
-        else:
+        elif not _is_in_subinterpreter():
             version = sys.version.partition(" ")[0] + sys.abiflags
             _library.warn(f"launches have no stacks in Python {version}: that needs CPython 3.9 to 3.14, with the GIL")
     if _is_started:
         _send_folders(library)
     return _is_started
+
+
+def _is_in_subinterpreter() -> bool:
+    """Reports whether this is a further interpreter of the process. The first may well have stacks."""
+    if sys.implementation.name != "cpython":
+        return False
+    get_address = ctypes.PYFUNCTYPE(ctypes.c_void_p)
+    own = get_address(("PyInterpreterState_Get", ctypes.pythonapi))
+    main = get_address(("PyInterpreterState_Main", ctypes.pythonapi))
+    return bool(own() != main())
 
 
 def _find_script_folders() -> list[str]:

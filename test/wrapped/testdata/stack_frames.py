@@ -1,12 +1,14 @@
 """Launches from all sorts of Python frames, on the fake CUPTI. The argument names the scenario."""
 
 import asyncio
+import contextlib
 import gc
 import os
 import sys
 import threading
 import time
 import types
+import warnings
 
 import stack_fakes as gpu
 
@@ -48,7 +50,37 @@ def with_long_lines():
     return names["long_lines"]
 
 
+def interrupted():
+    try:
+        yield
+    finally:
+        gpu.launch_here()
+
+
+def in_odd_places():
+    """Launches from generators that are being ended, from a forked child, and from a second interpreter."""
+    for end in (lambda generator: generator.close(), lambda generator: generator.throw(KeyError)):
+        generator = interrupted()
+        next(generator)
+        with contextlib.suppress(KeyError):
+            end(generator)
+
+    warnings.simplefilter("ignore", DeprecationWarning)
+    child = os.fork()
+    if not child:
+        gpu.fake.fake_launch(gpu.NAME, 0)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+
+    with contextlib.suppress(ImportError):
+        import _testcapi
+
+        source = "import ctypes, os; ctypes.CDLL(os.environ['FAKE_CUPTI']).fake_launch(ctypes.c_void_p(%d), 0)"
+        assert _testcapi.run_in_subinterp(source % gpu.NAME.value) == 0
+
+
 def shapes():
+    in_odd_places()
     # The interpreter rewrites code that runs often.
     for _ in range(40):
         instance = Shapes()
