@@ -10,8 +10,10 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/limits"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/summary"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/work"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
@@ -138,7 +140,13 @@ func (t *Tree) WriteChild(i int, to SpanWriter) {
 }
 
 // countedName returns the name of a span that stands for several things of one name.
-func countedName(name string, count int64) string { return name + " ×" + strconv.FormatInt(count, 10) }
+func countedName(name string, count int64) string {
+	suffix := " ×" + strconv.FormatInt(count, 10)
+	if room := limits.MaxText - len(suffix); len(name) > room {
+		name = clip.Text(name, room)
+	}
+	return name + suffix
+}
 
 // writeRollup writes a rollup of records. It is as long as their device time, since a reader takes a bar's length for
 // that. Records that overlap may sum to more than their extent, past which it does not reach.
