@@ -254,11 +254,13 @@ func TestUnscopedWorkGetsRootsThatTheSamplerMayRefuse(t *testing.T) {
 func TestAServiceLinksNoneOfTheHeavyDependencies(t *testing.T) {
 	output, err := exec.Command("go", "list", "-deps", ".").Output()
 	require.NoError(t, err)
+	// Go's runtime itself imports this package, so every program has it.
+	packages := strings.Replace(string(output), "\ninternal/runtime/pprof/label\n", "\n", 1)
 	for _, heavy := range []string{
 		"otel/sdk", "google.golang.org/", "spf13", "collector", "websocket", "pprof",
 		"internal/view", "internal/analysis/timeline",
 	} {
-		assert.NotContains(t, string(output), heavy)
+		assert.NotContains(t, packages, heavy)
 	}
 }
 

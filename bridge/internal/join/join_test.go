@@ -62,7 +62,13 @@ func (r *rig) count(w *Work) {
 
 func (r *rig) Summary(*summary.Summary) {}
 func (r *rig) Share(*summary.Share)     {}
-func (r *rig) OwnSpan(*summary.OwnSpan) { r.ownSpans++ }
+
+// OwnSpan counts the spans that one scope has to itself. The ranges in a sum count as folded.
+func (r *rig) OwnSpan(s *summary.OwnSpan) {
+	if !s.Aggregate {
+		r.ownSpans++
+	}
+}
 
 func (r *rig) begin(s activity.Scope) uint64 {
 	r.lastID++
