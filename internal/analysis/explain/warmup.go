@@ -53,7 +53,9 @@ func isWarmUp(d *bridge.Diagnosis, later *bridge.Digest) bool {
 		return true
 	}
 	// A request that idled for about as long as the later ones is like them, however little work it had.
-	if later.Requests > 0 && d.Account.Idle() <= warmUpFactor*later.Account.Idle()/later.Requests {
+	// Work outside any scope has no requests to compare.
+	isRequest := d.Name != ""
+	if isRequest && later.Requests > 0 && d.Account.Idle() <= warmUpFactor*later.Account.Idle()/later.Requests {
 		return false
 	}
 	laterIdleForWork := float64(later.Account.Idle()) / float64(max(later.Account[bridge.PartOwn], 1))
