@@ -46,7 +46,6 @@ struct member {
 FUNCTIONS(DEFINE)
 
 bool otelgpu_python_is_plain;
-object *otelgpu_python_bytes_type;
 
 // The classes that have spares. Each is used by one interpreter only, under its GIL.
 static const struct class *_Atomic reusing_classes[MAX_REUSING_CLASSES];
@@ -72,7 +71,6 @@ static void find_functions(void) {
 	dict_get_item_ref = dlsym(RTLD_DEFAULT, "PyDict_GetItemRef");
 	dict_pop = dlsym(RTLD_DEFAULT, "PyDict_Pop");
 	old_dict_pop = dlsym(RTLD_DEFAULT, "_PyDict_Pop");
-	otelgpu_python_bytes_type = dlsym(RTLD_DEFAULT, "PyBytes_Type");
 	found_all = dict_pop || old_dict_pop;
 }
 
@@ -253,4 +251,11 @@ bool otelgpu_python_buffer_grow(struct buffer *buffer, size_t part_size, ssize_t
 	buffer->bytes = larger;
 	buffer->capacity = capacity;
 	return true;
+}
+
+bool otelgpu_python_buffer_add(struct buffer *buffer, object *bytes, ssize_t parts_left) {
+	char *text;
+	ssize_t size;
+	if (!bytes || PyBytes_AsStringAndSize(bytes, &text, &size)) return false;
+	return buffer_add_part(buffer, text, (size_t)size, parts_left);
 }

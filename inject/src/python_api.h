@@ -306,28 +306,18 @@ void otelgpu_python_buffer_init(struct buffer *);
 // Makes room in a buffer for so many parts of a size. Returns false with a Python error set if it cannot.
 bool otelgpu_python_buffer_grow(struct buffer *, size_t part_size, ssize_t parts);
 
-// The class bytes.
-extern object *otelgpu_python_bytes_type;
-
-// Adds the contents of a bytes object to a buffer, with about so many parts still to come. Returns false with a
-// Python error set if it cannot.
-static inline bool otelgpu_python_buffer_add(struct buffer *buffer, object *bytes, ssize_t parts_left) {
-	if (!bytes) return false;
-	char *text;
-	ssize_t size;
-	if (otelgpu_python_is_plain && bytes->type == otelgpu_python_bytes_type) {
-		text = contents_of(bytes);
-		size = size_of(bytes);
-	} else if (PyBytes_AsStringAndSize(bytes, &text, &size)) {
-		return false;
-	}
+// Adds some bytes to a buffer, with about so many parts still to come. Returns false with a Python error set if it
+// cannot.
+static inline bool buffer_add_part(struct buffer *buffer, const char *part, size_t size, ssize_t parts_left) {
 	size_t start = buffer->size;
-	size_t end = start + (size_t)size;
-	if (end > buffer->capacity && !otelgpu_python_buffer_grow(buffer, (size_t)size, parts_left)) return false;
-	buffer->size = end;
-	memcpy(buffer->bytes + start, text, (size_t)size);
+	if (UNLIKELY(start + size > buffer->capacity) && !otelgpu_python_buffer_grow(buffer, size, parts_left)) return false;
+	buffer->size = start + size;
+	memcpy(buffer->bytes + start, part, size);
 	return true;
 }
+
+// Does the same with the contents of an object that should be bytes.
+bool otelgpu_python_buffer_add(struct buffer *, object *bytes, ssize_t parts_left);
 
 void otelgpu_python_buffer_free(struct buffer *);
 

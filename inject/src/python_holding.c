@@ -117,38 +117,32 @@ static object *member_of(const struct references *refs, object *job) {
 	return member ? set_once(job, refs->job_member, refs->none, member) : NULL;
 }
 
-// Returns the lease of a batch, which the sharers' origins know of. It returns NULL if none of them is traced.
-static object *new_batch(const struct references *refs, const struct sharers *sharers) {
-	OWNED batch = otelgpu_python_make(&refs->batch);
-	set(batch, refs->batch_jobs, sharers->owner);
-	if (!batch) return NULL;
+// Tells the sharers' origins of a batch, and adds their members to a buffer. Returns false if none of them is traced,
+// or with a Python error set.
+static bool join_batch(const struct references *refs, const struct sharers *sharers, object *batch,
+                       struct buffer *members) {
 	bool is_traced = false;
 	object **end = sharers->jobs + sharers->count;
 	for (object **job = sharers->jobs; job < end; job++) {
 		object *origin = origin_of_sharer(refs, *job);
-		if (origin == refs->untraced) continue;
-		set(origin, refs->origin_batch, batch);
-		is_traced = true;
+		if (origin != refs->untraced) {
+			set(origin, refs->origin_batch, batch);
+			is_traced = true;
+		}
+		object *member = member_of(refs, *job);
+		if (!member || !buffer_add_part(members, contents_of(member), (size_t)size_of(member), end - job)) return false;
 	}
-	return is_traced ? new_reference(batch) : NULL;
-}
-
-// Adds each sharer's member to a buffer. Returns false with a Python error set if it cannot.
-static bool join_members(const struct references *refs, const struct sharers *sharers, struct buffer *into) {
-	object **end = sharers->jobs + sharers->count;
-	for (object **job = sharers->jobs; job < end; job++) {
-		if (!otelgpu_python_buffer_add(into, member_of(refs, *job), end - job)) return false;
-	}
-	return true;
+	return is_traced;
 }
 
 // Follows a batch of the sharers, or nothing if there is none.
 static void follow_batch(const struct references *refs, const struct sharers *sharers) {
 	ssize_t count = sharers->count;
-	OWNED batch = count > 1 && count <= refs->max_jobs ? new_batch(refs, sharers) : NULL;
+	OWNED batch = count > 1 && count <= refs->max_jobs ? otelgpu_python_make(&refs->batch) : NULL;
+	set(batch, refs->batch_jobs, sharers->owner);
 	struct buffer members;
 	otelgpu_python_buffer_init(&members);
-	bool is_packed = batch && join_members(refs, sharers, &members);
+	bool is_packed = batch && join_batch(refs, sharers, batch, &members);
 	if (is_packed) {
 		uint64_t scope = otelgpu_hook_follow_requests(members.bytes, members.size, (size_t)count);
 		otelgpu_python_add_to_lease(refs, batch, scope);

@@ -61,7 +61,7 @@
 #define FIELD_MEMBER(owner, name) struct field owner##_##name;
 
 // The number of entries in each table of struct recent.
-enum { RECENT_BITS = 7, RECENT_SIZE = 1 << RECENT_BITS };
+enum { RECENT_BITS = 8, RECENT_SIZE = 1 << RECENT_BITS };
 
 // The results of recent look-ups, which spare the next ones. They are kept only where the GIL guards them.
 struct recent {
@@ -143,23 +143,25 @@ static inline bool is_enclosed(const struct references *refs) {
 	return scope != refs->none;
 }
 
-// A place in the tickets of a holding.
+// A place in the tickets of a holding. No Python code may run while it is in use.
 struct ticket_cursor {
 	object *dict;
-	object *list; // which begins with the same tickets, or NULL
+	object **listed; // the same tickets, or NULL
 	ssize_t count;
 	ssize_t dict_position;
 };
 
 static inline struct ticket_cursor tickets_of_holding(const struct references *refs, object *holding) {
 	object *dict = peek(holding, refs->holding_tickets);
-	object *listed = peek(holding, refs->holding_listed);
-	return (struct ticket_cursor){.dict = dict, .list = listed == refs->none ? NULL : listed, .count = size_of(dict)};
+	// Only a build with the GIL has such lists.
+	object *list = peek(holding, refs->holding_listed);
+	object **listed = list == refs->none ? NULL : ((struct list_object *)list)->items;
+	return (struct ticket_cursor){.dict = dict, .listed = listed, .count = size_of(dict)};
 }
 
 // Returns a ticket, and no new reference. The index must go up by one from zero, and stay below the count.
 static inline object *ticket_at(struct ticket_cursor *cursor, ssize_t index) {
-	if (cursor->list) return list_item(cursor->list, index);
+	if (cursor->listed) return cursor->listed[index];
 	ssize_t position = cursor->dict_position;
 	object *ticket = NULL;
 	PyDict_Next(cursor->dict, &position, NULL, &ticket);

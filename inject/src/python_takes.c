@@ -68,7 +68,7 @@ struct survey {
 	object *last;     // the last of those that are held
 };
 
-static struct survey survey_tickets(const struct references *refs, object *holding) {
+static __attribute__((noinline)) struct survey survey_tickets(const struct references *refs, object *holding) {
 	struct survey survey = {0};
 	struct ticket_cursor tickets = tickets_of_holding(refs, holding);
 	for (ssize_t i = 0; i < tickets.count; i++) {
@@ -111,13 +111,14 @@ static void list_tickets(const struct references *refs, object *old, object *new
 	if (!otelgpu_python_is_plain || !new || PyErr_Occurred()) return;
 	if (take.tickets == refs->none || size_of(take.tickets) != 1) return;
 	object *ticket = list_item(take.tickets, 0);
-	struct ticket_cursor before = tickets_of_holding(refs, old);
+	ssize_t old_count = size_of(peek(old, refs->holding_tickets));
 	object *tickets = peek(new, refs->holding_tickets);
-	if (!is_open(refs, peek(ticket, refs->ticket_job)) || size_of(tickets) != before.count + 1) return;
+	if (!is_open(refs, peek(ticket, refs->ticket_job)) || size_of(tickets) != old_count + 1) return;
 
 	// The holdings of one batch share a list, unless another worker has gone on from the old one too.
-	if (before.list && size_of(before.list) == before.count) {
-		if (PyList_Append(before.list, ticket) == 0) set(new, refs->holding_listed, before.list);
+	object *old_list = peek(old, refs->holding_listed);
+	if (old_list != refs->none && size_of(old_list) == old_count) {
+		if (PyList_Append(old_list, ticket) == 0) set(new, refs->holding_listed, old_list);
 		return;
 	}
 	OWNED listed = PyDict_Values(tickets);
