@@ -100,7 +100,8 @@ func TestTwoTenantsAreBilledOneToThree(t *testing.T) {
 			bills := billTenants(t, tenants, func() {})
 			assert.Positive(t, bills[0].marked[semconv.NeighbourUntraced])
 
-			// Only the driver can tell a run what the other took. If it does not, the bill must say that it is inflated.
+			// Only the driver can tell a run what the other took.
+			// If it does not, the bill must say that it is inflated.
 			if bills[0].inflated > bills[0].billed/2 {
 				t.Log("FIGURES: the driver does not give these processes' shares")
 				return

@@ -39,7 +39,8 @@ func BenchmarkEngineStep(b *testing.B) {
 		assert.Zero(b, p.sink.Total(semconv.MetricScopesSkipped.Name), "scopes were skipped, which costs less")
 		// Ray Serve's batches have no tokens.
 		if step != "Ray Serve" {
-			assert.EqualValues(b, hostRounds*steps*256, p.sink.Total(semconv.MetricTokenCount.Name), "steps were skipped")
+			tokens := p.sink.Total(semconv.MetricTokenCount.Name)
+			assert.EqualValues(b, hostRounds*steps*256, tokens, "steps were skipped")
 		}
 
 		slices.Sort(micros)

@@ -7,7 +7,7 @@ import "slices"
 // A workload is a kind of request, and the size of its blocks. Workers get the exported fields.
 type workload struct {
 	Name     string // of its spans
-	Step     string // deep, or a function of kernels.c; with Torch, a method of models.py's Model; or a key of untuned.py
+	Step     string // deep, a function of kernels.c, a method of models.py's Model (with Torch), or a key of untuned.py
 	Torch    bool   // the workload needs PyTorch
 	Sampled  bool   // only one request in a hundred is sampled
 	InFlight int    // requests that are open at once, if more than one

@@ -39,6 +39,7 @@ func (r *results) printStacks(to io.Writer) {
 	theirs, theirsMeasured := r.added(eager, profilerStacks, none)
 	if measured && theirsMeasured {
 		fmt.Fprintf(to, "\nWith stacks, otelgpu adds %s µs to an eager step, and torch.profiler %s µs. "+
-			"That is a share of %.2f; the target is at most %.1f.\n", micros(ours), micros(theirs), ours/theirs, maxStackShare)
+			"That is a share of %.2f; the target is at most %.1f.\n",
+			micros(ours), micros(theirs), ours/theirs, maxStackShare)
 	}
 }
