@@ -200,7 +200,7 @@ func TestTheHostsNoiseRaisesNoAlarmAndATenthDoes(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var caught int
 	for range 100 {
-		unchanged := compare(t, hostBound(random, 10, 0, 0.1), hostBound(random, 10, 0, 0.1))
+		unchanged := compare(t, hostBound(random, 10, 0, 0.44), hostBound(random, 10, 0, 0.44))
 		assert.False(t, unchanged.Operations[0].TooSlow)
 
 		before := hostBound(random, 10, 0, 0.04)

@@ -13,13 +13,13 @@ import (
 
 const (
 	// hostNoise is the share by which time that the host limits may differ between two runs of one program.
-	// Runs of a PyTorch server on an H100 were up to 10% apart.
-	hostNoise = 0.15
+	// On the shared hosts of H100s, the same requests have taken up to 1.44 times as long at one time as at another.
+	hostNoise = 0.5
 
-	// leastHostNoise is what remains of that where more or fewer launches, or a finding, account for the change.
+	// leastHostNoise takes its place if more or fewer launches, or a finding, account for a change of this share.
 	leastHostNoise = 0.05
 
-	// spellNoise takes its place if there are too few groups to see a slow spell.
+	// spellNoise is the share by which a slow spell within one run is taken to slow its requests.
 	spellNoise = 0.2
 
 	// deviceNoise is the same for the time of all the GPU's work, and kernelNoise for one layer or kernel.
@@ -77,27 +77,23 @@ func hostFloor(p pair, wall, steady shift) float64 {
 	hostTime := func(wall, steady estimate) float64 {
 		return min(wall.median, hostReach*max(wall.median-steady.median, 0))
 	}
-	share := hostNoise
-	if p.fewestGroups() < leastGroups {
-		share = spellNoise
-	}
 	time := min(hostTime(wall.before, steady.before), hostTime(wall.after, steady.after))
-	known := knownChange(p, time, share)
-	if known*wall.change() <= 0 {
-		return share * time
+	known := knownChange(p, time)
+	if known*wall.change() > 0 && math.Abs(known) >= leastHostNoise*time {
+		return leastHostNoise * time
 	}
-	return max(share*time-math.Abs(known), leastHostNoise*time)
+	return hostNoise * time
 }
 
 // knownChange returns the change in the host's time that its speed cannot have caused: that of more or fewer launches,
 // and what each finding lost or gained beyond a share of its own size.
-func knownChange(p pair, hostTime, share float64) float64 {
+func knownChange(p pair, hostTime float64) float64 {
 	launches := p.shiftOf(itemsOf(p.before.work, p.after.work), countOf)
 	known := hostTime * beyond(launches, launches.noise(0)) / max(launches.before.median, 1)
 	for _, it := range itemsOf(p.before.findings, p.after.findings) {
 		if it.finding != semconv.FindingLaunchBound {
 			lost := p.shiftOf([]item{it}, timeOf)
-			known += beyond(lost, lost.noise(share*lost.smaller()))
+			known += beyond(lost, lost.noise(hostNoise*lost.smaller()))
 		}
 	}
 	return known

@@ -108,10 +108,6 @@ func (p pair) isTimed() bool {
 	return p.before.level == activity.LevelFull && p.after.level == activity.LevelFull
 }
 
-func (p pair) fewestGroups() int {
-	return min(len(p.before.means(&p.before.wall, timeOf)), len(p.after.means(&p.after.wall, timeOf)))
-}
-
 // itemsOf returns the items that either of two tables has, in a fixed order.
 func itemsOf(before, after map[item]*groups) []item {
 	items := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
