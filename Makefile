@@ -47,10 +47,13 @@ test-all:
 	for module in $(MODULES); do $(GO) -C $$module test ./... || exit; done
 
 # The slow tests of the packages that start few goroutines would take ten times as long under the detector.
+# By default the detector sleeps for a second at each exit, and many tests run in processes of their own.
+test-race: export GORACE := atexit_sleep_ms=0
 test-race:
 	$(GO) test -race $(CONCURRENT)
 	for module in $(MODULES); do \
-		$(GO) -C $$module test -race -short $$($(GO) -C $$module list ./... | grep -Ev '$(NO_RACE)') || exit; done
+		$(GO) -C $$module test -race -short \
+			$$($(GO) -C $$module list ./... | grep -Ev '$(NO_RACE)' | grep -Fvx "$$($(GO) list $(CONCURRENT))") || exit; done
 
 # Compares our declarations with the vendors' headers, which it installs with micromamba.
 test-layout: fetch-cupti

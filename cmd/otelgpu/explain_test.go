@@ -94,6 +94,7 @@ func (e explanation) operation(t *testing.T, name string) explainedWork {
 }
 
 func TestAnEagerModelIsLaunchBoundAndWaitsBehindNothing(t *testing.T) {
+	skipIfShort(t)
 	for _, name := range []string{"own_llm_eager.otelgpu", "own_llm_eager_counters.otelgpu"} {
 		e := explained(t, publicdata.Path(t, name))
 		require.NotEmpty(t, e.Findings, name)
@@ -110,12 +111,14 @@ func TestAnEagerModelIsLaunchBoundAndWaitsBehindNothing(t *testing.T) {
 }
 
 func TestAModelThatDecodesInAGraphIsLimitedByMemory(t *testing.T) {
+	skipIfShort(t)
 	e := explained(t, publicdata.Path(t, "own_llm_graph_counters.otelgpu"))
 	require.NotEmpty(t, e.Findings)
 	assert.Equal(t, semconv.FindingMemoryBound, e.Findings[0].Finding)
 }
 
 func TestOnlyTheLaterRequestsHadANoisyNeighbour(t *testing.T) {
+	skipIfShort(t)
 	path := publicdata.Path(t, "own_llm_neighbour.otelgpu")
 	assert.Contains(t, explained(t, path).kinds(), semconv.FindingNoisyNeighbour)
 
@@ -133,6 +136,7 @@ func TestOnlyTheLaterRequestsHadANoisyNeighbour(t *testing.T) {
 }
 
 func TestATrainerWithRangesGetsItsDeviceTimeByRange(t *testing.T) {
+	skipIfShort(t)
 	e := explained(t, publicdata.Path(t, "own_training_nvtx.otelgpu"))
 	assert.Equal(t, "train_step", e.Operations[0].Operation)
 	var ranges []string
@@ -149,6 +153,7 @@ func TestATrainerWithRangesGetsItsDeviceTimeByRange(t *testing.T) {
 
 // The rank that is late idles on its host, and the other waits for it in the collectives.
 func TestTheTwoRanksOfAJobWithAStragglerAreToldApart(t *testing.T) {
+	skipIfShort(t)
 	e := explained(t, publicdata.Path(t, "own_two_ranks.otelgpu"))
 	ranks := map[string]*int{}
 	for _, f := range e.Findings {
@@ -159,6 +164,7 @@ func TestTheTwoRanksOfAJobWithAStragglerAreToldApart(t *testing.T) {
 }
 
 func TestIdleTimeOfTwoRanksEqualsThePublishedFigures(t *testing.T) {
+	skipIfShort(t)
 	e := explained(t, publicdata.Path(t, "nv_kineto_rank1.json.gz"), publicdata.Path(t, "nv_kineto_rank0.json.gz"))
 	require.Len(t, e.Processes, 2)
 	for rank, want := range []usage{{Wall: 1_222_847e3, Idle: 675_191e3}, {Wall: 1_231_186e3, Idle: 651_136e3}} {
