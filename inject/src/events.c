@@ -224,8 +224,13 @@ bool otelgpu_event_run(const struct run_report *run, const struct tally *tallies
 	return put_work(&event, sizeof event - sizeof event.tallies + count * sizeof *tallies);
 }
 
-// Copies at most MAX_NAME bytes of a text, without its NUL. Returns the end of the copy.
-static char *append_name(char *to, const char *name) { return mempcpy(to, name, strnlen(name, MAX_NAME)); }
+// Writes two names of at most MAX_NAME bytes with a NUL between them, and returns their end. The second may be NULL.
+static char *append_names(char *to, const char *first, const char *second) {
+	char *end = mempcpy(to, first, strnlen(first, MAX_NAME));
+	*end = '\0';
+	end++;
+	return second ? mempcpy(end, second, strnlen(second, MAX_NAME)) : end;
+}
 
 bool otelgpu_event_call(const struct host_call *call) {
 	static struct {
@@ -239,9 +244,7 @@ bool otelgpu_event_call(const struct host_call *call) {
 	event.end = call->end;
 	event.bytes = call->bytes;
 	event.kind = call->kind;
-	char *name_end = append_name(event.text, call->name);
-	*name_end = '\0';
-	char *end = append_name(name_end + 1, call->error ? call->error : "");
+	char *end = append_names(event.text, call->name, call->error);
 	return put_work(&event, (size_t)(end - (char *)&event));
 }
 
@@ -265,9 +268,7 @@ void otelgpu_event_failure(const struct failure *failure) {
 	event.device = failure->device;
 	event.kind = (uint16_t)failure->kind;
 	event.flags = (failure->is_final ? FLAG_FINAL : 0) | (failure->has_device ? FLAG_HAS_DEVICE : 0);
-	char *error_end = append_name(event.text, failure->error);
-	*error_end = '\0';
-	char *end = append_name(error_end + 1, failure->call ? failure->call : "");
+	char *end = append_names(event.text, failure->error, failure->call);
 	size_t size = (size_t)(end - (char *)&event);
 	if (fits_beside_reserve(size)) put(&event, size);
 }
