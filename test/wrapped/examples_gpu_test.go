@@ -91,8 +91,7 @@ func TestTheServiceGivesEachRequestItsKernels(t *testing.T) {
 	for _, server := range []string{"threads", "asyncio", "uvloop"} {
 		t.Run(server, func(t *testing.T) {
 			t.Parallel()
-			// With the driver's readings, cost would be corrected for the other tests' turns on the GPU.
-			c := newCollector(t, "OTEL_BSP_MAX_QUEUE_SIZE=16384", "OTELGPU_DEVICE_METRICS=false")
+			c := newCollector(t, "OTEL_BSP_MAX_QUEUE_SIZE=16384")
 			j := c.python("--detail=all --metric-attributes=tenant", filepath.Join(examples, "serve.py"), "--port=0",
 				"--server="+server)
 			launched := load(t, strings.TrimPrefix(j.line(), "listening on "), 100)
