@@ -154,7 +154,7 @@ func TestAnExitInLightModeReportsOpenRunsAndDoesNotWaitForAnEndlessKernel(t *tes
 
 func TestAProgramInLightModeCanExitWhileItsThreadsLaunch(t *testing.T) {
 	t.Parallel()
-	p := busySetup.startCUDA(t)
+	p := lightSetup{env: []string{"FAKE_DRIVER_LINGER=1"}, flags: busySetup.flags}.startCUDA(t)
 	p.do("busy 8", "sleep 100")
 	p.finish()
 }

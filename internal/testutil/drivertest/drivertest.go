@@ -10,6 +10,7 @@
 //	FAKE_DRIVER_REUSE    if set, the handle of a destroyed stream, event or context is used again at once
 //	FAKE_DRIVER_KERNELS  the microseconds of each kernel, in place of its first argument
 //	FAKE_DRIVER_SLOW     cuCtxDestroy_v2 or cuDevicePrimaryCtxRetain, which then returns 300 ms after its work
+//	FAKE_DRIVER_LINGER   if set, the process goes on for 50 ms after the driver has shut down
 //	FAKE_CUPTI_REFUSE    if set, cuptiActivityEnable fails
 //	FAKE_CUPTI_VERSION   what cuptiGetVersion gives; 130001 by default
 //	FAKE_CUPTI_LEAK      the bytes of device memory that each attachment leaks; 593,000 by default

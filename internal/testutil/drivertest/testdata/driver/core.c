@@ -4,10 +4,11 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "driver.h"
 
-enum { DEFAULT_VERSION = 13000 };
+enum { DEFAULT_VERSION = 13000, LINGER_MICROSECONDS = 50000 };
 
 static pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic int state = NOT_INITIALIZED; // what calls return, unless it is SUCCESS
@@ -59,7 +60,11 @@ const struct tracer *attached_tracer(void) { return tracer; }
 // CUDA does not work in a child that was forked after it started.
 static void on_fork(void) { state = NOT_INITIALIZED; }
 
-__attribute__((destructor)) static void shut_down(void) { state = DEINITIALIZED; }
+// With FAKE_DRIVER_LINGER the process lingers, so that its other threads meet a driver that has shut down.
+__attribute__((destructor)) static void shut_down(void) {
+	state = DEINITIALIZED;
+	if (getenv("FAKE_DRIVER_LINGER")) usleep(LINGER_MICROSECONDS);
+}
 
 static void start(void) {
 	const char *path = getenv("CUDA_INJECTION64_PATH");

@@ -77,6 +77,8 @@ static int serve_requests(struct server *server) {
 static void *serve(void *argument) {
 	struct server *server = argument;
 	server->result = serve_requests(server);
+	// A thread that has failed, as each does at exit, ends only when it is joined. ThreadSanitizer would report a leak.
+	while (!stopping) usleep(PAUSE_MICROSECONDS);
 	return NULL;
 }
 
