@@ -87,10 +87,10 @@ func load(t *testing.T, port string, rounds int) (kernels int) {
 	return 32 * rounds / 2 * (4 + 9)
 }
 
+// The servers run in turn. Beside a neighbour, a tenant pays for less than its kernels' time.
 func TestTheServiceGivesEachRequestItsKernels(t *testing.T) {
 	for _, server := range []string{"threads", "asyncio", "uvloop"} {
 		t.Run(server, func(t *testing.T) {
-			t.Parallel()
 			c := newCollector(t, "OTEL_BSP_MAX_QUEUE_SIZE=16384")
 			j := c.python("--detail=all --metric-attributes=tenant", filepath.Join(examples, "serve.py"), "--port=0",
 				"--server="+server)
@@ -127,11 +127,14 @@ func TestTheServiceGivesEachRequestItsKernels(t *testing.T) {
 
 			// Tenant 1 has the backward passes, whose thread is not the request's.
 			took := map[any]float64{}
+			var neighbours time.Duration
 			for _, s := range f.ofType(semconv.TypeSummary) {
+				neighbours += time.Duration(s.Int(semconv.AccountNeighbour))
 				if host := f.host(s); host != nil {
 					took[host.Attributes["tenant"]] += float64(s.Int(semconv.ActivityDuration)) / 1e9
 				}
 			}
+			t.Logf("other processes are said to have taken %v", neighbours)
 			for _, tenant := range []string{"0", "1"} {
 				paid := c.Total(semconv.MetricCostTime.Name, attribute.String("tenant", tenant))
 				t.Logf("tenant %s paid for %.6f s of %.6f", tenant, paid, took[tenant])

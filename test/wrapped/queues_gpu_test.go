@@ -44,9 +44,9 @@ func TestEnginesFollowItemsThroughQueues(t *testing.T) {
 			p.finish()
 
 			spans := p.collector.forest()
-			launches := launchesByRequest(spans)
+			usages := usageByRequest(spans, timeKeys[0])
 			for _, server := range servers {
-				server.expectLaunches(t, launches)
+				server.expectDeviceTime(t, usages)
 			}
 			expectSharesAddUp(t, spans, timeKeys[0], timeKeys[1])
 			for _, tenant := range []string{"t0", "t1", "t2"} {
@@ -56,40 +56,64 @@ func TestEnginesFollowItemsThroughQueues(t *testing.T) {
 	}
 }
 
-// launchesByRequest counts the launches of each request's span. Those of a batch count in equal parts.
-func launchesByRequest(spans forest) map[string]float64 {
-	launches := map[string]float64{}
-	for _, summary := range spans.ofType(semconv.TypeSummary) {
-		count := float64(summary.Int(semconv.KernelCount))
-		batch := spans.parent(summary)
-		if batch == nil || batch.Int(semconv.BatchSize) == 0 {
-			launches[summary.Parent] += count
-			continue
-		}
-		for _, member := range batch.LinkedSpans {
-			launches[member] += count / float64(batch.Int(semconv.BatchSize))
-		}
-	}
-	return launches
+// A usage is a number of launches with their device time in nanoseconds.
+type usage struct {
+	launches, time float64
 }
 
-func (s queueServer) expectLaunches(t *testing.T, got map[string]float64) {
+// usageByRequest returns what the spans give to each request's span. A batch's members get equal parts.
+// Work with no parent is under the empty id.
+func usageByRequest(spans forest, timeKey attribute.Key) map[string]usage {
+	usages := map[string]usage{}
+	for _, summary := range spans.ofType(semconv.TypeSummary) {
+		requests := []string{summary.Parent}
+		parts := 1.0
+		batch := spans.parent(summary)
+		if batch != nil && batch.Int(semconv.BatchSize) > 0 {
+			requests = batch.LinkedSpans
+			parts = float64(batch.Int(semconv.BatchSize))
+		}
+		for _, request := range requests {
+			sum := usages[request]
+			sum.launches += float64(summary.Int(semconv.KernelCount)) / parts
+			sum.time += float64(summary.Int(timeKey)) / parts
+			usages[request] = sum
+		}
+	}
+	return usages
+}
+
+// expectDeviceTime checks where the server's device time went. A launch that no request got is taken to be as long as
+// the server's other launches, or as those with no parent if they are longer.
+func (s queueServer) expectDeviceTime(t *testing.T, got map[string]usage) {
 	wanted := map[string]float64{}
 	for _, requests := range s.Launches {
 		for _, request := range requests {
 			wanted[request] += 1 / float64(len(requests))
 		}
 	}
-	var right, wrong float64
+	var right usage
+	var wrongTime float64
 	for request := range s.Tenants {
-		right += min(got[request], wanted[request])
-		wrong += max(got[request]-wanted[request], 0)
+		launches := min(got[request].launches, wanted[request])
+		right.launches += launches
+		right.time += launches * got[request].mean()
+		wrongTime += (got[request].launches - launches) * got[request].mean()
 	}
-	all := float64(len(s.Launches))
-	t.Logf("FIGURES: %s: of %.0f launches, %.2f%% went to the right requests and %.2f%% to wrong ones",
-		s.Name, all, 100*right/all, 100*wrong/all)
-	assert.GreaterOrEqual(t, right/all, 0.99, s.Name)
-	assert.InDelta(t, 0, wrong, 1e-6, s.Name)
+	missing := float64(len(s.Launches)) - right.launches
+	all := right.time + missing*max(right.mean(), got[""].mean())
+	t.Logf("FIGURES: %s: of %.1f ms in %d launches, %.2f%% went to the right requests and %.2f%% to wrong ones",
+		s.Name, all/1e6, len(s.Launches), 100*right.time/all, 100*wrongTime/all)
+	assert.GreaterOrEqual(t, right.time/all, 0.99, s.Name)
+	assert.InDelta(t, 0, wrongTime, 1, "%s: the nanoseconds that went to wrong requests", s.Name)
+}
+
+// mean returns the time of one launch.
+func (u usage) mean() float64 {
+	if u.launches == 0 {
+		return 0
+	}
+	return u.time / u.launches
 }
 
 // expectSharesAddUp allows for the batches with a member that is not traced, whose share has no span.
