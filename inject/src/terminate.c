@@ -15,16 +15,25 @@
 // The handler waits this many milliseconds at most, since the interrupted thread may hold a lock that the flush needs.
 enum { FLUSH_LIMIT = 500 };
 
-static struct sigaction replaced;     // the action that our handler stands in for
-static _Atomic pid_t watched_process; // the process that installed the handler, or zero
-static _Atomic bool terminating;      // the signal has come
+static const int watched_signals[] = {SIGTERM, SIGABRT};
+enum { WATCHED_SIGNALS = sizeof watched_signals / sizeof *watched_signals };
+
+static struct sigaction replaced_for_term;  // the action of SIGTERM that our handler stands in for
+static struct sigaction replaced_for_abort; // the same for SIGABRT
+
+static _Atomic pid_t watched_process; // the process that installed a handler, or zero
+static _Atomic bool terminating;      // a signal has come
 static _Atomic bool flushed;          // the library's thread has flushed since
 
 static void on_terminate(int, siginfo_t *, void *);
 
-static bool is_installed(void) {
+static struct sigaction *replaced_action(int number) {
+	return number == SIGTERM ? &replaced_for_term : &replaced_for_abort;
+}
+
+static bool is_installed(int number) {
 	struct sigaction current;
-	return sigaction(SIGTERM, NULL, &current) == 0 && current.sa_sigaction == on_terminate;
+	return sigaction(number, NULL, &current) == 0 && current.sa_sigaction == on_terminate;
 }
 
 // Unlike nanosleep, poll may be called in a signal handler.
@@ -40,15 +49,16 @@ static void wait_for_flush(void) {
 
 static void on_terminate(int number, siginfo_t *info, void *context) {
 	int saved_errno = errno;
-	bool replaced_default = replaced.sa_handler == SIG_DFL;
+	const struct sigaction *replaced = replaced_action(number);
+	bool replaced_default = replaced->sa_handler == SIG_DFL;
 	// If this handler is not the installed one, a later handler has called it as the one before it. That handler
 	// would not have run the default action, so the process goes on.
-	if (is_installed()) {
+	if (is_installed(number)) {
 		if (watched_process == getpid()) wait_for_flush();
-		sigaction(SIGTERM, &replaced, NULL);
-		if (replaced_default) raise(SIGTERM);
+		sigaction(number, replaced, NULL);
+		if (replaced_default) raise(number);
 	}
-	if (!replaced_default) replaced.sa_sigaction(number, info, context);
+	if (!replaced_default) replaced->sa_sigaction(number, info, context);
 	errno = saved_errno;
 }
 
@@ -61,11 +71,9 @@ static bool ends_the_process(const struct sigaction *action) {
 	return owner.dli_fname && strstr(owner.dli_fname, "libtorch_python.so");
 }
 
-void otelgpu_termination_watch(void) {
-	// The first process of a container is not ended by a signal that it has no handler for.
-	if (getpid() == 1) return;
+static void watch_signal(int number) {
 	struct sigaction current;
-	if (sigaction(SIGTERM, NULL, &current) != 0 || !ends_the_process(&current)) return;
+	if (sigaction(number, NULL, &current) != 0 || !ends_the_process(&current)) return;
 	if (!otelgpu_reader_make_wakeable()) return;
 
 	struct sigaction ours = {
@@ -73,12 +81,19 @@ void otelgpu_termination_watch(void) {
 		.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK | SA_NODEFER,
 	};
 	sigfillset(&ours.sa_mask);
-	sigdelset(&ours.sa_mask, SIGTERM);
-	replaced = current;
+	sigdelset(&ours.sa_mask, number);
+	struct sigaction *replaced = replaced_action(number);
+	*replaced = current;
 	watched_process = getpid();
-	sigaction(SIGTERM, &ours, &current);
+	sigaction(number, &ours, &current);
 	// If another thread has set a handler in between, that one stays.
-	if (current.sa_handler != replaced.sa_handler) sigaction(SIGTERM, &current, NULL);
+	if (current.sa_handler != replaced->sa_handler) sigaction(number, &current, NULL);
+}
+
+void otelgpu_termination_watch(void) {
+	// The first process of a container is not ended by a signal that it has no handler for.
+	if (getpid() == 1) return;
+	for (int i = 0; i < WATCHED_SIGNALS; i++) watch_signal(watched_signals[i]);
 }
 
 void otelgpu_termination_serve(void) {
@@ -103,7 +118,10 @@ void otelgpu_termination_resume(const sigset_t *mask) {
 }
 
 void otelgpu_termination_forked(void) {
-	if (watched_process && is_installed()) sigaction(SIGTERM, &replaced, NULL);
+	for (int i = 0; i < WATCHED_SIGNALS; i++) {
+		int number = watched_signals[i];
+		if (watched_process && is_installed(number)) sigaction(number, replaced_action(number), NULL);
+	}
 	watched_process = 0;
 	terminating = false;
 	flushed = false;

@@ -1,8 +1,10 @@
 """Processes that end with no exit handlers. Each launches just before, so that the records are still in CUPTI."""
 
 import ctypes
+import faulthandler
 import multiprocessing
 import os
+import resource
 import signal
 import sys
 import threading
@@ -51,6 +53,31 @@ def default_action() -> None:
     assert _exit_code(_terminate_self) == -signal.SIGTERM
 
 
+def _work_without_core_dumps() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _work()
+
+
+def abort_on_another_thread() -> None:
+    def child() -> None:
+        _work_without_core_dumps()
+        assert signal.getsignal(signal.SIGABRT) is signal.SIG_DFL
+        threading.Thread(target=os.abort).start()
+        time.sleep(60)
+
+    assert _exit_code(child) == -signal.SIGABRT
+
+
+def abort_under_a_later_fault_handler() -> None:
+    def child() -> None:
+        _work_without_core_dumps()
+        with open(os.devnull, "w") as nowhere:
+            faulthandler.enable(nowhere)
+            os.abort()
+
+    assert _exit_code(child) == -signal.SIGABRT
+
+
 def terminated_while_another_thread_exits() -> None:
     def kill_and_exit() -> None:
         _work()
@@ -92,6 +119,7 @@ def forked_child_has_the_default() -> None:
         set_handler = ctypes.CDLL(None).signal
         set_handler.restype = ctypes.c_void_p
         assert set_handler(signal.SIGTERM, None) is None
+        assert set_handler(signal.SIGABRT, None) is None
 
     _work()
     assert _exit_code(child) == 0
