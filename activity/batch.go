@@ -66,6 +66,9 @@ type Batch struct {
 	Logs          []Log
 	HostSpans     []HostSpan
 	TrainingSteps []TrainingStep
+	Collectives   []Collective
+	Progress      []Progress
+	Backlogs      []Backlog
 	Skipped       []Count // scopes that ran without being captured
 	Interruptions []Count // times that capture was disturbed from outside
 
@@ -99,6 +102,9 @@ func (b *Batch) Reset() {
 		Logs:          b.Logs[:0],
 		HostSpans:     b.HostSpans[:0],
 		TrainingSteps: b.TrainingSteps[:0],
+		Collectives:   b.Collectives[:0],
+		Progress:      b.Progress[:0],
+		Backlogs:      b.Backlogs[:0],
 		Skipped:       b.Skipped[:0],
 		Interruptions: b.Interruptions[:0],
 		Levels:        b.Levels[:0],
@@ -114,5 +120,6 @@ func (b *Batch) Len() int {
 		len(b.Launches) + len(b.Records) + len(b.Calls) + len(b.Allocations) + len(b.Logs) + len(b.Failures) +
 		len(b.HostSpans) + len(b.TrainingSteps) + len(b.Skipped) + len(b.Interruptions) + len(b.Stacks)
 	ofLightMode := len(b.Levels) + len(b.Runs) + len(b.Refusals)
-	return ofBoth + ofProcess + ofLightMode
+	ofCollectives := len(b.Collectives) + len(b.Progress) + len(b.Backlogs)
+	return ofBoth + ofProcess + ofCollectives + ofLightMode
 }

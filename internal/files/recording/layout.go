@@ -44,8 +44,11 @@ const (
 	tagCalls         tag = 25
 	tagFailures      tag = 26
 	tagStacks        tag = 27
+	tagCollectives   tag = 28
+	tagProgress      tag = 29
+	tagBacklogs      tag = 30
 
-	lastTag = tagStacks
+	lastTag = tagBacklogs
 )
 
 // bases has the last value of each field that is stored as a difference. They carry over from frame to frame.
@@ -67,6 +70,13 @@ type bases struct {
 	step       struct{ scope int64 }
 	call       struct{ scope, start, correlation int64 }
 	failure    struct{ scope, time int64 }
+	collective collectiveBases
+	progress   collectiveBases
+	backlog    struct{ time, from int64 }
+}
+
+type collectiveBases struct {
+	time, scope, correlation int64
 }
 
 // section moves the contents of one section. It does nothing for an unknown tag.
@@ -126,6 +136,12 @@ func (c *codec) section(t tag, b *activity.Batch) {
 		items(c, &b.Failures, c.failure)
 	case tagStacks:
 		items(c, &b.Stacks, c.stack)
+	case tagCollectives:
+		items(c, &b.Collectives, c.collective)
+	case tagProgress:
+		items(c, &b.Progress, c.progress)
+	case tagBacklogs:
+		items(c, &b.Backlogs, c.backlog)
 	}
 }
 
@@ -275,6 +291,42 @@ func (c *codec) failure(f *activity.Failure) {
 	number(c, &f.Bytes)
 	number(c, &f.Free)
 	number(c, &f.Total)
+}
+
+func (c *codec) collective(k *activity.Collective) {
+	c.collectiveFields(k, &c.last.collective)
+}
+
+// collectiveFields moves ten fields of the item that has the collective. An eleventh would go at the end of that item.
+func (c *codec) collectiveFields(k *activity.Collective, last *collectiveBases) {
+	number(c, &k.Communicator)
+	c.text(&k.Operation)
+	number(c, &k.Sequence)
+	number(c, &k.Bytes)
+	number(c, &k.Rank)
+	number(c, &k.Ranks)
+	delta(c, &k.Time, &last.time)
+	number(c, &k.Thread)
+	delta(c, &k.Scope, &last.scope)
+	delta(c, &k.Correlation, &last.correlation)
+}
+
+func (c *codec) progress(p *activity.Progress) {
+	c.collectiveFields(&p.Latest, &c.last.progress)
+	c.after(&p.Returned, p.Latest.Time)
+	number(c, &p.Entered)
+	c.flag(&p.Counted)
+	c.flag(&p.Closed)
+}
+
+func (c *codec) backlog(b *activity.Backlog) {
+	delta(c, &b.Time, &c.last.backlog.time)
+	list(c, &b.Launched, c.period)
+}
+
+func (c *codec) period(p *activity.Period) {
+	delta(c, &p.From, &c.last.backlog.from)
+	c.after(&p.Until, p.From)
 }
 
 func (c *codec) levelChange(l *activity.LevelChange) {
