@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
 func TestWorkInAConditionalNodeGetsItsGraphsParentOnlyIfThatIsCertain(t *testing.T) {
@@ -58,4 +59,6 @@ func TestWorkInAConditionalNodeGetsItsGraphsParentOnlyIfThatIsCertain(t *testing
 		"gpu/between two launches",
 		"gpu/a loop of either",
 	}, r.paths())
+	assert.Equal(t, 1.0, r.because(semconv.MetricCaptureInterruptions, semconv.ReasonConditionalNode),
+		"CUPTI may have left out turns of the loops")
 }

@@ -2,11 +2,14 @@ package join
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/limits"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/work"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
 // This file finds the launch of the work inside a graph's conditional nodes. The device starts that work itself, so
@@ -41,6 +44,7 @@ func isConditional(r *activity.Record) bool { return r.Correlation == 0 && r.Nod
 
 // conditionalWork holds what the search needs.
 type conditionalWork struct {
+	isSeen  bool            // the process has had such work, so its records may be incomplete
 	waiting []pendingRecord // oldest first
 
 	// launches is a ring of the correlation ids of the latest launches that may have many records.
@@ -97,6 +101,19 @@ func (j *live) noteGraphLaunch(l *activity.Launch) {
 	}
 	*place = l.Correlation
 	c.count++
+}
+
+// holdConditional keeps a conditional node's record until the records of its graph's other nodes have had time to come.
+func (j *live) holdConditional(r *activity.Record, stack *work.Stack) {
+	c := &j.conditional
+	if !c.isSeen {
+		c.isSeen = true
+		j.Meter.Count(semconv.MetricCaptureInterruptions, semconv.ReasonConditionalNode, 1)
+	}
+	if len(c.waiting) == maxPending {
+		j.joinConditional(math.MaxInt64)
+	}
+	c.waiting = append(c.waiting, pendingRecord{*r, stack, j.Timeline.Now})
 }
 
 // joinConditional delivers the conditional work that came before a time.

@@ -104,10 +104,7 @@ func (j *live) admit(r *activity.Record) {
 	}
 	stack := j.Stacks.Find(r.Stack)
 	if isConditional(r) {
-		if len(j.conditional.waiting) == maxPending {
-			j.joinConditional(math.MaxInt64)
-		}
-		j.conditional.waiting = append(j.conditional.waiting, pendingRecord{*r, stack, j.Timeline.Now})
+		j.holdConditional(r, stack)
 		return
 	}
 	done := j.tryJoin(r, stack, false)
