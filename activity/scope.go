@@ -68,6 +68,10 @@ type Scope struct {
 	// Members are the requests that share the scope's device time. If one has the attribute gpu.operation, that is
 	// taken for the name of its span, and gives the operation of its cost and tokens.
 	Members []Member
+
+	// Step is the number that a scope of the kind [ScopeStep] will have if it turns out to be a step. The ranks of
+	// a job match their steps by it. It is zero if it is unknown, or if another loop of the process has used it.
+	Step uint64
 }
 
 // GoroutineLanes is added to a small number to give the Thread of a Go service's [Scope]. Such a scope

@@ -139,6 +139,7 @@ func (b *Bridge) Process(batch *activity.Batch) {
 	b.stacks.Add(batch.Stacks)
 	b.cost.Describe(batch)
 	b.followLevels(batch)
+	b.summaries.BeginBatch(batch)
 	b.scopes.Process(batch)
 	for _, l := range batch.Logs {
 		b.addLog(l)
@@ -185,7 +186,7 @@ func (b *Bridge) Close() {
 	b.cost.NoteDrained()
 	b.postCost()
 	b.accounts.Close()
-	b.summaries.Flush()
+	b.summaries.Close()
 	for _, d := range b.devices.All() {
 		b.closeAccounts(d)
 	}

@@ -60,6 +60,10 @@ type Config struct {
 	// further traces, and link back. Ranges may take a third of it. Default 1,000.
 	SpansPerTrace int
 
+	// SpansPerStep bounds the spans that all ranks of a distributed job together put in the trace of one
+	// training step. It must be the same on all of them. Default 5,000.
+	SpansPerStep int
+
 	// SpansPerSecond is the rate past which detail degrades toward bare
 	// summaries. Ranges may take a third of it. Zero or less means no limit.
 	SpansPerSecond int
@@ -97,6 +101,8 @@ func (c Config) Validate() error {
 		return fmt.Errorf("spans per summary is %d: it must be at least %d", c.SpansPerSummary, summary.LeastSpans)
 	case c.SpansPerTrace != 0 && c.SpansPerTrace < summary.LeastSpans:
 		return fmt.Errorf("spans per trace is %d: it must be at least %d", c.SpansPerTrace, summary.LeastSpans)
+	case c.SpansPerStep != 0 && c.SpansPerStep < summary.LeastSpansPerStep:
+		return fmt.Errorf("spans per step is %d: it must be at least %d", c.SpansPerStep, summary.LeastSpansPerStep)
 	case c.MaxSeries < 0:
 		return fmt.Errorf("the series limit is %d: it must be positive", c.MaxSeries)
 	}
@@ -107,6 +113,7 @@ func (c Config) withDefaults() Config {
 	c.Window = cmp.Or(c.Window, defaults.Window)
 	c.SpansPerSummary = cmp.Or(c.SpansPerSummary, defaults.SpansPerSummary)
 	c.SpansPerTrace = cmp.Or(c.SpansPerTrace, defaults.SpansPerTrace)
+	c.SpansPerStep = cmp.Or(c.SpansPerStep, defaults.SpansPerStep)
 	c.MaxSeries = cmp.Or(c.MaxSeries, defaults.MaxSeries)
 	return c
 }

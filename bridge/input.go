@@ -64,6 +64,7 @@ func (in *input) summaryConfig(c Config) summary.Config {
 		Window:          int64(c.Window),
 		SpansPerSummary: c.SpansPerSummary,
 		SpansPerTrace:   c.SpansPerTrace,
+		SpansPerStep:    c.SpansPerStep,
 		SpansPerSecond:  c.SpansPerSecond,
 		NoChildren:      c.Detail == DetailSummary,
 		KeepAll:         c.Detail == DetailAll,

@@ -234,6 +234,7 @@ func (m *spanMaker) attributesOfOwnSpan(s *summary.OwnSpan) []attribute.KeyValue
 	}
 	list = appendIfNotZero(list, semconv.BatchSize, int64(s.BatchSize))
 	list = appendIfNotZero(list, semconv.StepNumber, int64(s.StepNumber))
+	list = appendIfNotZero(list, semconv.StepRanks, int64(s.StepRanks))
 	list = appendIfTrue(list, semconv.StepSkipped, s.StepSkipped)
 	list = appendIfTrue(list, semconv.Inferred, s.Inferred)
 	list = appendIfTrue(list, semconv.Unfinished, s.Unfinished)

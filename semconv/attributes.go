@@ -287,6 +287,8 @@ const (
 const (
 	// Counts the steps of a training loop from 1, in this process.
 	StepNumber = attribute.Key("gpu.step.number")
+	// On the root of a distributed job's step: how many ranks have a span under it, if none is lost.
+	StepRanks = attribute.Key("gpu.step.ranks")
 	// True if a gradient scaler left out an optimizer's step.
 	StepSkipped = attribute.Key("gpu.step.skipped")
 	// On a metric: the part of the step.
@@ -331,6 +333,8 @@ const (
 	ProcessLocalRank = attribute.Key("gpu.process.local_rank")
 	// How many ranks the job has.
 	ProcessWorldSize = attribute.Key("gpu.process.world_size")
+	// Tells one start of a distributed job from any other. It comes from `--job-id`, or from torchrun on one host.
+	JobID = attribute.Key("gpu.job.id")
 )
 
 // Attributes of metrics alone.

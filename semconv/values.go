@@ -20,8 +20,10 @@ const (
 	// budget, and has `gpu.sample.count` and `gpu.sample.duration_ns`.
 	TypeRange = "range"
 	// Named `step`: a training step that otelgpu has found by itself. It is the root of a trace, and its parts are
-	// ranges.
+	// ranges. In a distributed job it is one rank's share of the step, and is named like `rank 3`.
 	TypeStep = "step"
+	// The root of a step that the ranks of a distributed job share. Rank 0 sends it, with its own times.
+	TypeJobStep = "job_step"
 	// One step that serves many requests. It links to those that are sampled.
 	TypeBatch = "batch"
 	// Named `batch members`: a child of a batch with its next 128 links, as SDKs keep no more on a span.

@@ -129,6 +129,7 @@ void otelgpu_hook_end(uint64_t scope);
 
 // Opens a scope of a training loop, under the scope parent or under none. It began at start, a time of
 // CLOCK_MONOTONIC that may be in the past. It returns the scope, or zero if too many are open.
+// The name of a step may end in a space and the number that the step will have.
 uint64_t otelgpu_hook_training_open(enum otelgpu_training_role, const char *name, uint64_t parent, int64_t start);
 
 // Ends such a scope, as of the time end, on the thread that opened it. Scopes may end in any order.

@@ -23,6 +23,8 @@ static const char *const variables[] = {
 	"RANK", "LOCAL_RANK", "WORLD_SIZE",
 	"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_SIZE", "PMI_RANK", "PMI_SIZE",
 	"SLURM_PROCID", "SLURM_LOCALID", "SLURM_NTASKS",
+	// What tells one start of such a job from the next.
+	"OTELGPU_JOB_ID", "LOCAL_WORLD_SIZE", "MASTER_PORT", "TORCHELASTIC_ERROR_FILE", "TORCHELASTIC_MAX_RESTARTS",
 	// The usual names for Kubernetes' downward API.
 	"K8S_POD_NAME", "K8S_POD_UID", "K8S_NAMESPACE_NAME", "K8S_NODE_NAME", "K8S_CONTAINER_NAME",
 	"POD_NAME", "POD_UID", "POD_NAMESPACE", "NODE_NAME",
@@ -72,6 +74,7 @@ size_t otelgpu_identity(char *text, size_t size) {
 	add_executable(&out);
 	add_number(&out, "pid", getpid());
 	add_number(&out, "ppid", getppid());
+	add_number(&out, "session", getsid(0));
 	if (otelgpu_python_lacks_hook()) add(&out, "unhooked", "true");
 	char host[MAX_HOST + 1] = "";
 	if (gethostname(host, MAX_HOST) == 0) add(&out, "host", host);

@@ -18,6 +18,7 @@ type Settings struct {
 	NVTX             bool
 	Stacks           Choice
 	Dir              string
+	JobID            string
 	LogFile          string
 	MetricAttributes []string
 

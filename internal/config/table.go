@@ -54,6 +54,14 @@ func (s *Settings) programRows() []Setting {
 			Program:     Passed,
 		},
 		{
+			Name:        "job-id",
+			field:       &s.JobID,
+			Help:        "`TEXT` that all ranks of a job share, and that is new at each start",
+			DefaultNote: "from NCCL or torchrun",
+			Users:       Run | Env,
+			Program:     PassedIfSet,
+		},
+		{
 			Name:        "dir",
 			field:       &s.Dir,
 			Help:        "unpack the library and the hook under `FOLDER`",
@@ -240,6 +248,13 @@ func (s *Settings) spanRows() []Setting {
 			Default: defaults.SpansPerTrace,
 			Option:  "WithSpansPerTrace",
 			Users:   SDK | Run | Agent | Replay,
+		},
+		{
+			Name:    "spans-per-step",
+			field:   &s.Bridge.SpansPerStep,
+			Help:    "spans of all ranks of a job in the trace of one step; give each rank the same",
+			Default: defaults.SpansPerStep,
+			Users:   Run | Agent | Replay,
 		},
 		{
 			Name:        "spans-per-second",

@@ -330,7 +330,7 @@ class Loop:
     def _begin_step(self, start: int) -> _Step:
         self._step = _Step(start)
         if not self._was_annotated:
-            self.trace.open_step(start)
+            self.trace.open_step(self._steps + 1, start)
         return self._step
 
     def _end_step(self, step: _Step, end: int) -> None:

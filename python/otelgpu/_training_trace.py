@@ -26,6 +26,10 @@ _MAX_ENCLOSING = 1024
 _pack_step = struct.Struct("=QQq5q").pack
 _MISTAKE = _pack_step(0, _MISTAKEN, 0, 0, 0, 0, 0, 0)
 
+# The ranks of a job match their steps by number, and each loop counts from one. So only the process's first loop to
+# open a step gives its numbers. This is a dict so that a thread can claim that place in one operation.
+_first_loop: dict[str, object] = {}
+
 
 class _Range:
     """An open range of `record_function`."""
@@ -49,6 +53,7 @@ class StepTrace:
     """
 
     def __init__(self) -> None:
+        self._identity = object()
         self._step = 0
         self._step_start = 0
         self._part = 0
@@ -63,8 +68,11 @@ class StepTrace:
             return False
         return all(scope != opened.scope for opened in self._ranges)
 
-    def open_step(self, start: int) -> None:
-        self._step = library.training_open(_STEP, b"step", 0, start)
+    def open_step(self, number: int, start: int) -> None:
+        """Opens the scope of what is expected to be the step with this number."""
+        is_first_loop = _first_loop.setdefault("identity", self._identity) is self._identity
+        name = b"step %d" % number if is_first_loop else b"step"
+        self._step = library.training_open(_STEP, name, 0, start)
         self._step_start = start
 
     def close_step(self, number: int, duration: int, parts: list[int], skipped: bool, end: int) -> None:

@@ -85,7 +85,7 @@ def processes(
     mode = request.param
     result = Runner(tmp_path_factory.mktemp(mode), cupti).command(
         *(sys.executable, PROGRAMS / "training.py", mode, *LOOPS, *UNTRACED),
-        options=["--mode", mode],
+        options=["--mode", mode, "--job-id", "test"],
         path=str(ROOT / "test/wrapped/testdata"),
         **({"LD_LIBRARY_PATH": str(driver_folder)} if mode == "light" else {}),
     )
@@ -105,8 +105,34 @@ def test_each_step_is_a_trace(processes: Processes, loop: str) -> None:
         assert process.own_count == count
         assert [step.attributes["gpu.step.number"] for step in process.steps] == list(range(1, count + 1))
         assert len({step.trace for step in process.steps}) == count
-        assert all(step.parent == "" and step.attributes["gpu.parent.inferred"] for step in process.steps)
+        assert all(step.attributes["gpu.parent.inferred"] for step in process.steps)
+        assert all(bool(step.parent) == (loop == "ddp") for step in process.steps)
         assert process.parts(process.steps[-1]) == parts
+
+
+def ranks_by_step(result: Result) -> list[tuple[int, list[str]]]:
+    """Returns the number of each step that ranks share, and the names of the spans under its root."""
+    found = []
+    for root in result.of_type("job_step"):
+        trace = [span for span in result.spans.values() if span.trace == root.trace]
+        assert [span for span in trace if span.parent not in result.spans] == [root]
+        if root.name == "step":
+            names = sorted(span.name for span in trace if span.parent == root.id)
+            found.append((root.attributes["gpu.step.number"], names))
+    return sorted(found)
+
+
+def test_the_ranks_of_a_job_share_the_trace_of_each_step(processes: Processes) -> None:
+    assert ranks_by_step(processes["ddp"][0].result) == [(number, ["rank 0", "rank 1"]) for number in range(1, 6)]
+
+
+def test_ranks_that_torchrun_starts_again_get_new_traces(tmp_path: Path, cupti: Path) -> None:
+    torchrun = "-m", "torch.distributed.run", "--nproc-per-node=2", "--max-restarts=1"
+    rendezvous = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
+    result = Runner(tmp_path, cupti).command(sys.executable, *torchrun, *rendezvous, PROGRAMS / "restarted.py")
+    assert ranks_by_step(result) == [(number, ["rank 0", "rank 1"]) for number in (1, 1, 2, 2)]
+    alone = [step for step in result.of_type("step") if not step.parent]
+    assert len(alone) == 8, "the steps of each process's second loop"
 
 
 @pytest.mark.parametrize("loop", LOOPS)

@@ -94,6 +94,18 @@ type traceBudget struct {
 	id     trace.TraceID
 	start  int64
 	shared bool // It takes the roots of one window.
+
+	// isOfJob says that other ranks put spans into the trace too, and share is how many this one may.
+	isOfJob bool
+	share   int
+}
+
+// limitOf returns how many spans this process may put into a trace.
+func (b *budget) limitOf(t *traceBudget) int {
+	if t.isOfJob {
+		return t.share
+	}
+	return b.config.SpansPerTrace
 }
 
 // A grant is what one summary or share gets.
@@ -240,7 +252,7 @@ func (b *budget) traceToJoin(s *openSummary, least int) *traceBudget {
 // which hold the work of all the ranges that were folded.
 func (b *budget) useReservation(g *grant, t *traceBudget, least int) int {
 	t.spans = max(t.spans-1, 0)
-	limit := b.config.SpansPerTrace - b.config.SpansPerTrace/summaryDivisor
+	limit := b.limitOf(t) - b.limitOf(t)/summaryDivisor
 	left := limit - t.spans
 	among := max(t.reserved, summaryDivisor)
 	t.reserved--
@@ -254,7 +266,7 @@ func (b *budget) useReservation(g *grant, t *traceBudget, least int) int {
 // chooseTrace sends a span to its parent's trace t, or to a continuation if t is spent. It returns how many spans
 // it may have there. Only the parent's own trace is worth thinning out for.
 func (b *budget) chooseTrace(g *grant, t *traceBudget, id trace.TraceID, least, wanted int) int {
-	left := b.config.SpansPerTrace - t.spans
+	left := b.limitOf(t) - t.spans
 	if left >= least && !t.continuation.IsValid() {
 		g.traceSpans = &t.spans
 		if t.spans > 0 {

@@ -44,9 +44,14 @@ type spanRequest struct {
 
 	// sumsRanges says that the span is to stand for the ranges of one name that got no spans of their own.
 	sumsRanges bool
+
+	// jobStep is the trace that the span shares with other ranks, or nil.
+	jobStep *jobStep
 }
 
 func (r *spanRequest) isLog() bool { return r.spanType == semconv.TypeLog }
+
+func (r *spanRequest) isStep() bool { return r.spanType == semconv.TypeStep || r.jobStep != nil }
 
 // traceID returns the id of a trace whose root is the span, which would otherwise go under a parent.
 func (r *spanRequest) traceID(p *parent) trace.TraceID {
@@ -71,7 +76,7 @@ func (b *budget) grantOwnSpan(p *parent, r *spanRequest, now int64) (rootTrace *
 	if r.sumsRanges {
 		return b.grantSum(t, r, now)
 	}
-	if r.spanType == semconv.TypeStep {
+	if r.isStep() {
 		rootTrace = traceForStep(p, r)
 		t = rootTrace
 	} else if t == nil || !b.hasRoom(t, r, false) {
@@ -82,7 +87,13 @@ func (b *budget) grantOwnSpan(p *parent, r *spanRequest, now int64) (rootTrace *
 		t = rootTrace
 	}
 	granted := b.takeFromRate(r, now)
-	if !granted {
+	switch {
+	case granted:
+	case r.jobStep != nil:
+		// The other ranks cannot know this one's rate, so it keeps its span and loses only its parts.
+		b.spendTokens(r.spans)
+		r.jobStep.isBare = true
+	default:
 		return nil, semconv.ReasonRate
 	}
 	t.spans += r.places()
@@ -101,9 +112,12 @@ func (b *budget) grantOwnSpan(p *parent, r *spanRequest, now int64) (rootTrace *
 
 // grantSum is [budget.grantOwnSpan] for a sum of ranges. The parent's trace is t, or nil if the parent is no span.
 func (b *budget) grantSum(t *traceBudget, r *spanRequest, now int64) (rootTrace *traceBudget, refused string) {
-	limit := b.config.SpansPerTrace
 	hasRoom := func(t *traceBudget) bool {
-		return t != nil && (b.config.KeepAll || t.spans+r.places() <= limit && t.rangeSums < limit/sumDivisor)
+		if t == nil {
+			return false
+		}
+		limit := b.limitOf(t)
+		return b.config.KeepAll || t.spans+r.places() <= limit && t.rangeSums < limit/sumDivisor
 	}
 	if !hasRoom(t) {
 		// The sum goes where the window's ranges of its parent have gone.
@@ -138,7 +152,7 @@ func (b *budget) sharedTraceAfter(spent *traceBudget) **traceBudget {
 
 // hasRoom reports whether a trace can take a span, as a root or as a child. Logs have room of their own.
 func (b *budget) hasRoom(t *traceBudget, r *spanRequest, asRoot bool) bool {
-	limit := b.config.SpansPerTrace
+	limit := b.limitOf(t)
 	switch {
 	case b.config.KeepAll:
 		return true
@@ -166,6 +180,10 @@ func (b *budget) traceForRoot(p *parent, spent *traceBudget, r *spanRequest) *tr
 	}
 	// A request keeps to one trace. A long job, or an engine's loop, goes on in others.
 	if spent != nil && r.spanType != semconv.TypeBatch && r.start-p.since <= b.config.Window {
+		return nil
+	}
+	// The work of a range that is folded stays in the trace that the ranks share.
+	if spent != nil && spent.isOfJob && r.spanType == semconv.TypeRange {
 		return nil
 	}
 	if !r.sharesTrace {
@@ -197,7 +215,7 @@ func (b *budget) takeFromRate(r *spanRequest, now int64) bool {
 	if r.author != opname.Program {
 		level = deepestLevel
 	}
-	if r.spanType == semconv.TypeStep {
+	if r.isStep() {
 		level = stepLevel
 	}
 	keptForLevelsAbove := rate / ownDivisor * float64(level) / levelDivisor

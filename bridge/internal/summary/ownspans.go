@@ -41,6 +41,9 @@ type OwnSpan struct {
 	StepNumber  uint64
 	StepSkipped bool
 
+	// StepRanks is the number of ranks under the root of a step that they share, or zero.
+	StepRanks int
+
 	// Links lead to the sampled members. The first list is the span's own, and each further one needs a child span.
 	Links [][]trace.Link
 }
@@ -52,6 +55,9 @@ type openSpan struct {
 	takesRepeats  bool
 	batch         *requestBatch
 	spansForLinks int // that were granted, with the span itself
+
+	rank       *rankPlace // if it is this rank's span in a step of its job
+	isMistaken bool       // It began as a training step, and was none.
 }
 
 type aggregateKey struct {
@@ -70,6 +76,7 @@ type aggregate struct {
 // ownSpans holds the spans that the bridge makes, from their beginning until they are emitted.
 type ownSpans struct {
 	*shared
+	jobSteps   *jobSteps
 	ended      []*parent // They wait for the logs of the batch that ended them.
 	aggregates map[aggregateKey]*parent
 	repeating  []aggregate // oldest first
@@ -158,6 +165,12 @@ func (o *ownSpans) newSpan(above *parent, request *spanRequest) (p *parent, refu
 	}
 	p.span.SpanID = newSpanID()
 	span.ID = p.span
+	if rootTrace == nil {
+		above.hasChildren = true
+	}
+	if request.jobStep != nil {
+		request.jobStep.place(p)
+	}
 	return p, ""
 }
 
@@ -217,6 +230,9 @@ func (o *ownSpans) emit(p *parent) {
 	if span.batch != nil {
 		span.BatchSize = span.batch.size
 		span.Links = span.batch.links(span.spansForLinks, span.Continuation.IsValid(), o.meter)
+	}
+	if span.rank != nil {
+		o.jobSteps.finish(span)
 	}
 	o.out.OwnSpan(&span.OwnSpan)
 }

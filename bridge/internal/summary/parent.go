@@ -40,6 +40,7 @@ type parent struct {
 	// The remaining fields belong to a span that the bridge makes.
 	reserved    bool         // The trace keeps a place for its first summary.
 	fewChildren bool         // It is the range of a library or an operator, whose summaries are kept small.
+	hasChildren bool         // A summary or another such span has gone under it.
 	own         *openSpan    // until it is emitted
 	trace       *traceBudget // if the bridge began the trace too
 }

@@ -32,7 +32,7 @@ type inherited struct {
 	batch  *requestBatch // that shares out its work, or nil
 	depth  uint8         // the ranges and CPU samples around it, with a span or not
 
-	// inFoldedStep says that the training step around it got no span. Its parts would be roots, and so get none.
+	// inFoldedStep says that the training step around it got no span, or that the rate has left none for its parts.
 	inFoldedStep bool
 
 	// program is the program's span, even where the parent has moved to a new trace.
@@ -148,11 +148,25 @@ func (st *Stage) beginOwnSpan(s *Scope, given *activity.Scope, author opname.Aut
 			above = st.parentOfBatch(s)
 		}
 	}
-	if above.traced {
-		st.ownSpans.begin(s, given, above, request)
-		if given.Kind == activity.ScopeStep {
-			s.inFoldedStep = !s.ownsParent
-		}
+	if !above.traced {
+		return
+	}
+	request.jobStep = st.jobStepOf(s, given, author)
+	st.ownSpans.begin(s, given, above, request)
+	if request.isStep() {
+		s.inFoldedStep = !s.ownsParent || request.jobStep != nil && request.jobStep.isBare
+	}
+}
+
+// jobStepOf returns the trace that a new scope shares with the other ranks of its job, or nil.
+func (st *Stage) jobStepOf(s *Scope, given *activity.Scope, author opname.Author) *jobStep {
+	switch {
+	case given.Kind == activity.ScopeStep:
+		return st.jobSteps.ofTrainingStep(given.Step, s.Start)
+	case given.Kind == activity.ScopeRange && author == opname.Program && s.depth == 0 && !s.parent.span.Valid():
+		return st.jobSteps.ofRange(given, s.Start)
+	default:
+		return nil
 	}
 }
 

@@ -4,7 +4,8 @@
 // children or rolls them up (children.go), and fits the result into the budgets (budget.go). Ranges, CPU
 // samples, request batches and logs get spans of their own between the program's span and its summaries
 // (ownspans.go). The device time of a request batch is shared out among its members (batch.go, shares.go),
-// and so are its tokens (tokens.go). The runs of light mode take the same way (runs.go).
+// and so are its tokens (tokens.go). The runs of light mode take the same way (runs.go). The ranks of a distributed
+// job put each step into one trace (job.go, jobsteps.go, stepranges.go).
 //
 // Start with [Stage]. It hands what is finished to an [Output], which adds names and attributes.
 package summary
@@ -37,6 +38,9 @@ type Config struct {
 	SpansPerSummary int
 	SpansPerTrace   int
 	SpansPerSecond  int
+
+	// SpansPerStep is the budget that all ranks of a job share in the trace of one step.
+	SpansPerStep int
 
 	// NoChildren leaves each summary without children.
 	NoChildren bool
@@ -100,6 +104,7 @@ type Stage struct {
 	*shared
 	parents   parents
 	ownSpans  ownSpans
+	jobSteps  *jobSteps
 	windows   windows
 	batches   batches
 	scannedAt int64
@@ -117,10 +122,12 @@ func NewStage(config Config, timeline *work.Timeline, m *meter.Meter, namer *nam
 		budget:   newBudget(config, timeline),
 		unscoped: parent{traced: config.Unscoped, openScopes: 1},
 	}
+	steps := &jobSteps{shared: common}
 	return &Stage{
+		jobSteps: steps,
 		shared:   common,
 		parents:  newParents(),
-		ownSpans: ownSpans{shared: common, aggregates: map[aggregateKey]*parent{}},
+		ownSpans: ownSpans{shared: common, jobSteps: steps, aggregates: map[aggregateKey]*parent{}},
 		windows:  windows{shared: common, rolledUp: meter.NewSeries(semconv.MetricRecordsRolledUp)},
 		batches:  batches{shared: common, shares: shares{shared: common, index: map[shareKey]*openShare{}}},
 	}
@@ -164,6 +171,12 @@ func (st *Stage) Flush() {
 	st.batches.shareOutAllTokens()
 	st.batches.shares.closeOldest(len(st.batches.shares.list))
 	st.CloseSummaries()
+}
+
+// Close is [Stage.Flush] for a process that has ended.
+func (st *Stage) Close() {
+	st.Flush()
+	st.jobSteps.sendOwedRoot()
 }
 
 // CloseSummaries emits every summary.

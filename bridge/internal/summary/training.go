@@ -26,6 +26,10 @@ func (s *Scope) DescribeStep(step *activity.TrainingStep) activity.SpanContext {
 	case span.Type == semconv.TypeStep:
 		span.Type = semconv.TypeRange
 		span.Name = semconv.BetweenStepsName
+		span.isMistaken = true
+		if span.rank != nil {
+			span.rank.step.withdraw(s.parent)
+		}
 	default:
 		span.Name = semconv.PartOther
 	}

@@ -210,6 +210,7 @@ func (w *windows) findOrOpen(
 		w.spareTimes = slices.Delete(w.spareTimes, len(w.spareTimes)-1, len(w.spareTimes))
 	}
 	p.summaries = append(p.summaries, s)
+	p.hasChildren = true
 	w.open = append(w.open, s)
 	return s
 }

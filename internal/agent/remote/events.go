@@ -173,6 +173,9 @@ func (e *events) begin(scope activity.Scope, body []byte) activity.Scope {
 	if scope.Kind == activity.ScopePlain && flags&flagNamedBySpan == 0 {
 		scope.Operation = e.text(name)
 	} else {
+		if scope.Kind == activity.ScopeStep {
+			name, scope.Step = cutStepNumber(name)
+		}
 		scope.Name = e.text(name)
 	}
 

@@ -53,6 +53,7 @@ func (h Hello) resource() resource {
 	r.setNumber("process.pid", h, "pid")
 	r.setNumber("process.parent_pid", h, "ppid")
 	h.addRank(r)
+	r.set(string(semconv.JobID), h.jobID())
 	h.addKubernetes(r)
 	pairs, _ := keyvalue.Parse(h["OTEL_RESOURCE_ATTRIBUTES"])
 	for _, pair := range pairs {

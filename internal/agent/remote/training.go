@@ -1,6 +1,21 @@
 package remote
 
-import "github.com/otelgpu/opentelemetry-gpu/activity"
+import (
+	"bytes"
+	"strconv"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+)
+
+// cutStepNumber splits the text with which a step's scope begins, such as "step 17". The number is zero if there is none.
+func cutStepNumber(text []byte) (name []byte, number uint64) {
+	name, digits, _ := bytes.Cut(text, []byte(" "))
+	number, err := strconv.ParseUint(string(digits), 10, 64)
+	if err != nil {
+		return text, 0
+	}
+	return name, number
+}
 
 // addTrainingStep decodes the body of an eventStep.
 func addTrainingStep(b *activity.Batch, scope uint64, body []byte) {

@@ -11,6 +11,8 @@ const (
 	SpansPerSummary = 64
 	// SpansPerTrace bounds the GPU spans in a trace.
 	SpansPerTrace = 1000
+	// SpansPerStep bounds the spans of all ranks of a job in the trace of one training step.
+	SpansPerStep = 5000
 	// SpansPerSecond is the rate past which the detail of live capture degrades.
 	SpansPerSecond = 5000
 	// MaxSeries bounds the series of a metric by kernel or by operation.

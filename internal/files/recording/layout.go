@@ -185,6 +185,7 @@ func (c *codec) scope(s *activity.Scope) {
 	number(c, &s.Thread)
 	c.flag(&s.Inferred)
 	list(c, &s.Members, c.member)
+	number(c, &s.Step)
 }
 
 func (c *codec) member(m *activity.Member) {

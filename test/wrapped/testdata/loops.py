@@ -348,9 +348,9 @@ def graph():
         _stepped()
 
 
-def _rank(rank, ranks, path):
-    os.environ["RANK"] = str(rank)
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+def _rank(path):
+    rank = int(os.environ["RANK"])
+    ranks = int(os.environ["WORLD_SIZE"])
     dist.init_process_group("gloo", store=dist.FileStore(path, ranks), rank=rank, world_size=ranks)
     model = nn.parallel.DistributedDataParallel(_Model())
     optimizer = _optimizer(model)
@@ -364,7 +364,8 @@ def _rank(rank, ranks, path):
     dist.barrier()
 
 
-def _run(name, function, *arguments):
+def _run(name, variables, function, *arguments):
+    os.environ.update(variables)
     _work("setup")
     function(*arguments)
     if device == "cuda":
@@ -378,7 +379,10 @@ def main(loops):
     fork = multiprocessing.get_context("fork")
     for name, function in loops.items():
         with tempfile.TemporaryDirectory() as folder:
-            calls = [(_rank, rank, 2, f"{folder}/store") for rank in range(2)] if name == "ddp" else [(function,)]
+            calls = [({}, function)]
+            if name == "ddp":
+                job = {"WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo"}
+                calls = [({**job, "RANK": rank}, _rank, f"{folder}/store") for rank in ("0", "1")]
             processes = [fork.Process(target=_run, args=(name, *call)) for call in calls]
             for process in processes:
                 process.start()
