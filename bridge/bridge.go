@@ -3,6 +3,7 @@ package bridge
 import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/account"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/collective"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/cost"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/diagnose"
 	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/failure"
@@ -41,6 +42,7 @@ type Bridge struct {
 	spans     *spanMaker
 	measurer  *measurer
 
+	collectives    *collective.Stage
 	kernelCounters *cost.KernelCounters
 	memory         *meter.Memory
 	growth         diagnose.GrowthWatch
@@ -80,6 +82,7 @@ func New(sink Sink, config Config) (*Bridge, error) {
 	b.cost = cost.NewProcess(in.costConfig(config), config.machine(), m)
 	b.kernelCounters = cost.NewKernelCounters(in.kernelCountersConfig(config))
 	b.overhead = overhead.New(m, b.timeline)
+	b.collectives = b.newCollectives(config)
 	b.examiner = diagnose.NewExaminer(b.cost, b.kernelCounters)
 
 	namer := naming.NewNamer(m, config.MaxSeries)
@@ -148,6 +151,7 @@ func (b *Bridge) Process(batch *activity.Batch) {
 		b.addTrainingStep(&batch.TrainingSteps[i])
 	}
 	b.addCalls(batch.Calls)
+	b.collectives.Process(batch)
 	b.runs.Join(batch)
 	b.joiner.Join(batch)
 	b.failures.Process(batch)
@@ -158,6 +162,7 @@ func (b *Bridge) Process(batch *activity.Batch) {
 	b.postCost()
 	b.summaries.CloseDue(b.examiner.HasCounters())
 	b.accounts.SettleDue()
+	b.collectives.SettleDue()
 	if b.timeline.Now-b.measuredAt >= limits.MeasureEvery {
 		b.cost.Collect(false)
 		b.measure(b.timeline.Now - trialLength)
@@ -170,6 +175,7 @@ func (b *Bridge) Process(batch *activity.Batch) {
 func (b *Bridge) Flush() {
 	b.cost.NoteDrained()
 	b.postCost()
+	b.collectives.Flush()
 	b.accounts.Flush()
 	b.summaries.Flush()
 	b.cost.Collect(true)
@@ -181,6 +187,7 @@ func (b *Bridge) Close() {
 	b.runs.Close()
 	b.joiner.Close()
 	b.failures.Close()
+	b.collectives.Close()
 	b.scopes.AbandonRanges()
 	b.reportGrowth(true)
 	b.cost.NoteDrained()
@@ -204,6 +211,7 @@ func (b *Bridge) addWork(w *join.Work) {
 	w.Device.Metrics.Add(&w.Record, w.Launched, w.Names.Short, &w.Names.Series)
 	b.overhead.Add(&w.Item)
 	request := b.accounts.AddWork(w)
+	b.collectives.AddWork(w, request)
 	if w.Scope == nil {
 		b.cost.Add(w.Interval(), activity.LevelFull, w.Device, nil, nil)
 		b.summaries.Add(&w.Item, w.Device, nil)
@@ -297,6 +305,7 @@ func (b *Bridge) measure(trialsUntil int64) {
 	for _, d := range b.devices.All() {
 		d.Metrics.UpdateTimes()
 	}
+	b.collectives.Measure()
 	b.measurer.endTrials(trialsUntil)
 	b.measurer.measureCounters()
 	b.kernelCounters.Collect(b.timeline.Now, func(p meter.Point) {

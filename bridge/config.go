@@ -72,6 +72,9 @@ type Config struct {
 	// operation. The rest are summed in an overflow series. Default 1,000.
 	MaxSeries int
 
+	// HangAfter is how long a collective may take before it counts as hung. Default 2 minutes.
+	HangAfter time.Duration
+
 	// Unscoped gives root traces to the work, CPU samples, ranges and logs that have no
 	// span of the program's.
 	Unscoped bool
@@ -103,6 +106,8 @@ func (c Config) Validate() error {
 		return fmt.Errorf("spans per trace is %d: it must be at least %d", c.SpansPerTrace, summary.LeastSpans)
 	case c.SpansPerStep != 0 && c.SpansPerStep < summary.LeastSpansPerStep:
 		return fmt.Errorf("spans per step is %d: it must be at least %d", c.SpansPerStep, summary.LeastSpansPerStep)
+	case c.HangAfter < 0:
+		return fmt.Errorf("the time after which a collective hangs is %v: it must be positive", c.HangAfter)
 	case c.MaxSeries < 0:
 		return fmt.Errorf("the series limit is %d: it must be positive", c.MaxSeries)
 	}
@@ -115,6 +120,7 @@ func (c Config) withDefaults() Config {
 	c.SpansPerTrace = cmp.Or(c.SpansPerTrace, defaults.SpansPerTrace)
 	c.SpansPerStep = cmp.Or(c.SpansPerStep, defaults.SpansPerStep)
 	c.MaxSeries = cmp.Or(c.MaxSeries, defaults.MaxSeries)
+	c.HangAfter = cmp.Or(c.HangAfter, defaults.HangAfter)
 	return c
 }
 

@@ -22,6 +22,7 @@ func (b *Bridge) addRun(r *join.Run) {
 	}
 	r.Device.Metrics.AddHeld(r.Interval())
 	request := b.accounts.AddRun(r)
+	b.collectives.AddRun(r, request)
 	if r.Scope == nil {
 		b.cost.Add(r.Interval(), activity.LevelLight, r.Device, nil, nil)
 		b.summaries.AddRun(&r.Run, r.Device, nil)

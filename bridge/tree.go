@@ -264,6 +264,10 @@ func (t *Tree) writeActivity(to SpanWriter, item *work.Item) {
 		writeStack(to, item.Stack)
 	}
 	writeLaunch(to, item)
+	if item.Collective != nil {
+		writeCollective(to, item.Collective)
+		writeBusBandwidth(to, item.Collective, item.Duration())
+	}
 	if item.Graph != 0 {
 		to.Int(semconv.GraphID, int64(item.Graph))
 	}

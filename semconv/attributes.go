@@ -177,6 +177,25 @@ const (
 	RollupExtent = attribute.Key("gpu.rollup.extent_ns")
 )
 
+// Attributes of a collective, on its kernel and on a hang. Each is left out if it is not known.
+const (
+	// The communicator's id in 16 hexadecimal digits, which is the same on all its ranks.
+	CollectiveCommunicator = attribute.Key("gpu.collective.communicator")
+	// `all_reduce`, `all_gather`, `reduce_scatter`, `all_to_all`, `broadcast`, `reduce`, `gather`, `scatter`, `send` or
+	// `recv`. A group of unlike calls is `send_recv` or `group`. A kernel whose name does not tell is `unknown`.
+	CollectiveOperation = attribute.Key("gpu.collective.operation")
+	// Counts the communicator's collectives from 1, alike on all its ranks. Sends and receives have none.
+	CollectiveSequence = attribute.Key("gpu.collective.sequence")
+	// The size of the message, or of one rank's part where each has its own.
+	CollectiveBytes = attribute.Key("gpu.collective.bytes")
+	// The process's rank in the communicator, which may differ from `gpu.process.rank`.
+	CollectiveRank = attribute.Key("gpu.collective.rank")
+	// How many ranks the communicator has.
+	CollectiveRanks = attribute.Key("gpu.collective.ranks")
+	// Bytes a second over each rank's link, as nccl-tests reckons them. The time includes the wait for other ranks.
+	CollectiveBusBandwidth = attribute.Key("gpu.collective.bus_bandwidth")
+)
+
 // Attributes that stacks add to activities and rollups. Each is left out if it is not known.
 const (
 	// The path of the model's module that launched the work, with repeated layers folded, such as

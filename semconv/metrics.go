@@ -140,6 +140,35 @@ var (
 		"Host time of one part in a training step. The parts add up to the step. Carries exemplars.", StepPart)
 )
 
+// Metrics of collectives. A kernel that is only known by its name has no communicator and no bytes.
+var (
+	MetricCollectiveCount = define("gpu.collective.count", Counter, "{collective}",
+		"Collectives that ended.", CollectiveCommunicator, CollectiveRank, CollectiveOperation, CaptureLevel)
+	MetricCollectiveTime = define("gpu.collective.time", Counter, "s",
+		"Their summed device time, or held time at the level `light`. It includes the wait for other ranks.",
+		CollectiveCommunicator, CollectiveRank, CollectiveOperation, CaptureLevel)
+	MetricCollectiveExposedTime = define("gpu.collective.exposed.time", Counter, "s",
+		"The part of that time which none of the process's compute overlapped. A lower bound at the level `light`.",
+		CollectiveCommunicator, CollectiveRank, CollectiveOperation, CaptureLevel)
+	MetricCollectiveIO = define("gpu.collective.io", Counter, "By",
+		"The summed sizes of their messages.", CollectiveCommunicator, CollectiveRank, CollectiveOperation, CaptureLevel)
+	MetricCollectiveBusIO = define("gpu.collective.bus.io", Counter, "By",
+		"Bytes that they sent over the rank's link, where known. Divided by their time, that is the bus bandwidth.",
+		CollectiveCommunicator, CollectiveRank, CollectiveOperation, CaptureLevel)
+	MetricCollectiveEntered = define("gpu.collective.entered", Gauge, "{collective}",
+		"The highest sequence number that the process has entered, whether or not capture was on.",
+		CollectiveCommunicator, CollectiveRank)
+	MetricCollectiveFinished = define("gpu.collective.finished", Gauge, "{collective}",
+		"The highest sequence number that was seen to end. It lags while capture is off.",
+		CollectiveCommunicator, CollectiveRank)
+	MetricCollectiveWaitingTime = define("gpu.collective.waiting.time", Gauge, "s",
+		"How long the communicator's oldest collective has not ended. It is zero for less than about a second.",
+		CollectiveCommunicator, CollectiveRank)
+	MetricCollectiveHung = define("gpu.collective.hung", Gauge, "{communicator}",
+		"1 while that time is longer than the setting `hang-after`, and otherwise 0.",
+		CollectiveCommunicator, CollectiveRank)
+)
+
 // Metrics of otelgpu's own health.
 var (
 	MetricRecordsSeen = define("otelgpu.records.seen", Counter, "{record}",

@@ -34,6 +34,9 @@ const LogName = "log"
 // FailureEventName is the name of the event that says why a request has failed on a GPU.
 const FailureEventName = "gpu.failure"
 
+// HangName is the name of a span that tells of a collective which has not ended.
+const HangName = "gpu hang"
+
 // ThreadTraceName is the name of a span around a thread trace.
 const ThreadTraceName = "gpu thread trace"
 

@@ -36,6 +36,9 @@ const (
 	TypeLog = "log"
 	// Named `gpu`, and of no length: the failure of a request that has no open summary to carry it.
 	TypeFailure = "failure"
+	// Named `gpu hang`, with the status Error: a collective that has not ended, from when it began to wait until that
+	// was found. It is sent while the job is still stuck.
+	TypeHang = "hang"
 )
 
 // Values of error.type on a span and on gpu.failures.

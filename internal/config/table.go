@@ -234,6 +234,13 @@ func (s *Settings) spanRows() []Setting {
 			Users:   SDK | Run | Agent | Replay,
 		},
 		{
+			Name:    "hang-after",
+			field:   &s.Bridge.HangAfter,
+			Help:    "report a collective that has not ended for this long",
+			Default: defaults.HangAfter,
+			Users:   Run | Agent | Replay,
+		},
+		{
 			Name:    "spans-per-summary",
 			field:   &s.Bridge.SpansPerSummary,
 			Help:    "spans in a summary with its children; one with more records gets a sixth",

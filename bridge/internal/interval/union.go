@@ -75,6 +75,24 @@ func (u *Union) Add(intervals []Interval, gains *[]int64) (grown int64) {
 	return grown
 }
 
+// Within returns the nanoseconds of an interval that belong to the union.
+func (u *Union) Within(i Interval) (busy int64) {
+	first := sort.Search(len(u.segments), func(n int) bool { return u.segments[n].End > i.Start })
+	for _, s := range u.segments[first:] {
+		if s.Start >= i.End {
+			break
+		}
+		if s.Start < i.Start {
+			s.cut(i.Start)
+		}
+		if s.End > i.End {
+			s = s.cut(i.End)
+		}
+		busy += s.busy
+	}
+	return busy
+}
+
 // Len returns the number of segments that the union keeps.
 func (u *Union) Len() int { return len(u.segments) }
 

@@ -34,6 +34,9 @@ type Work struct {
 	work.Item
 	Device *work.Device
 	Scope  *Scope // nil if the record has none; its labels are resolved
+
+	// LaunchScope is the id of the scope that its launch named, even if that gives it no Scope. It may be zero.
+	LaunchScope uint64
 }
 
 // Config is what a joiner works with.
@@ -131,6 +134,11 @@ func (j *base) prepare(r *activity.Record, l *activity.Launch, s *Scope, stack *
 	w.Launched = 0
 	w.Thread = 0
 	w.Correction = 0
+	w.Collective = nil
+	w.LaunchScope = 0
+	if l != nil {
+		w.LaunchScope = l.Scope
+	}
 	if l != nil && j.Timeline.Plausible(l.Time) {
 		w.Launched = l.Time
 		w.Thread = l.Thread

@@ -18,6 +18,9 @@ type Item struct {
 	Launched   int64  // the time of the launch, or zero if that is unknown
 	Correction int64  // how far the record was moved so that it does not start before its launch
 	Thread     uint32 // that launched it
+
+	// Collective is the one that the item carries out, or nil. It never changes.
+	Collective *activity.Collective
 }
 
 // Duration returns the item's device time.

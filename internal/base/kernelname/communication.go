@@ -60,13 +60,41 @@ var wordStart = regexp.MustCompile(`([a-z\d])([A-Z])`)
 // communicates reports whether a function exchanges data with other devices, or waits for them. Only its
 // namespaces and its own name count: any kernel may have a library's type among its arguments.
 func communicates(function string) bool {
-	qualified, _, _ := strings.Cut(anonymous.Replace(function), "<")
-	name := qualified[strings.LastIndexByte(qualified, ':')+1:]
-	words := strings.ToLower(wordStart.ReplaceAllString(name, "${1}_$2"))
+	qualified, name, words := partsOf(function)
 	if local.MatchString(words) {
 		return false
 	}
 	return communicationNamespace.MatchString(qualified) ||
 		communicationName.MatchString(name) ||
 		collective.MatchString(words)
+}
+
+// partsOf returns a function's name with its namespaces, its own name, and the words of that with underscores.
+func partsOf(function string) (qualified, name, words string) {
+	qualified, _, _ = strings.Cut(anonymous.Replace(function), "<")
+	name = qualified[strings.LastIndexByte(qualified, ':')+1:]
+	return qualified, name, strings.ToLower(wordStart.ReplaceAllString(name, "${1}_$2"))
+}
+
+// operations has the names that package activity gives the collectives. One that is part of another comes after it.
+var operations = []string{
+	"all_reduce", "all_gather", "reduce_scatter", "all_to_all", "send_recv", "broadcast", "reduce",
+}
+
+// operationOf returns the collective that a communication kernel's name tells, or the empty string.
+func operationOf(function string) string {
+	_, name, words := partsOf(function)
+	switch {
+	case strings.HasPrefix(name, "cross_device_reduce") && !strings.Contains(words, "scatter"):
+		return "all_reduce"
+	case name == "oneRankReduce":
+		return "" // It stands for any reduction on a communicator of one rank.
+	}
+	letters := strings.NewReplacer("_", "", "all2all", "alltoall").Replace(words)
+	for _, operation := range operations {
+		if strings.Contains(letters, strings.ReplaceAll(operation, "_", "")) {
+			return operation
+		}
+	}
+	return ""
 }

@@ -36,6 +36,9 @@ type Name struct {
 
 	// Communication marks a kernel that exchanges data with other devices, or waits for them.
 	Communication bool
+
+	// Collective is the operation that the name of a communication kernel tells, such as all_reduce. It may be empty.
+	Collective string
 }
 
 // A Table names symbols and remembers the recent ones. It is not safe for
@@ -76,6 +79,9 @@ func (t *Table) Name(symbol string) *Name {
 		t.byShort.Put(short, full)
 	}
 	name := &Name{Short: short, Full: clip.Text(full, maxFull), Communication: isFunction && communicates(function)}
+	if name.Communication {
+		name.Collective = operationOf(function)
+	}
 	t.bySymbol.Put(symbol, name)
 	return name
 }

@@ -17,6 +17,9 @@ const (
 	SpansPerSecond = 5000
 	// MaxSeries bounds the series of a metric by kernel or by operation.
 	MaxSeries = 1000
+	// HangAfter is how long a collective may take. It lets a rank write a checkpoint while the others wait, and is
+	// well short of the 10 minutes after which PyTorch ends the job.
+	HangAfter = 2 * time.Minute
 
 	// RingSize is the bytes in each process for records that wait to be read.
 	RingSize = 32 << 20

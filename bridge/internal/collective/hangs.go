@@ -1,0 +1,132 @@
+package collective
+
+import (
+	"slices"
+	"time"
+
+	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/bridge/internal/limits"
+)
+
+const (
+	// launchDelay is how long after its call has returned a collective may be launched. NCCL launches those of a
+	// non-blocking communicator on a thread of its own.
+	launchDelay = int64(100 * time.Millisecond)
+
+	// maxPeriods bounds the periods of a backlog.
+	maxPeriods = 256
+)
+
+// A Hang says that a collective has not ended for too long, or that this is no longer so.
+type Hang struct {
+	// Unfinished has the communicator's collectives that have not been seen to end, oldest first. It is never empty.
+	// The first is the one that hangs. At the level full it may be a later one, since a kernel that does not end
+	// holds back the records of those just before it.
+	Unfinished []activity.Collective
+
+	// Waited is the nanoseconds for which the first has not ended.
+	Waited int64
+
+	// Over says that the hang has ended: the collective did, or its communicator or its process.
+	Over bool
+}
+
+// watch begins to follow a call until it ends.
+func (st *Stage) watch(c *call) {
+	st.calls++
+	c.order = st.calls
+	st.open = append(st.open, c)
+	if len(st.open) > maxWaiting {
+		st.open = slices.DeleteFunc(st.open, (*call).hasEnded)
+		st.open = slices.Delete(st.open, 0, max(len(st.open)-maxWaiting/2, 0))
+	}
+}
+
+// hasEnded reports whether a call is known to have ended. One rank's calls on a communicator run in their order.
+func (c *call) hasEnded() bool {
+	m := c.communicator
+	return len(c.group.parts) > 0 || m.closed || m.counted && c.order <= m.finishedOrder
+}
+
+func (st *Stage) setBacklog(b *activity.Backlog) {
+	st.backlog.Time = min(b.Time, st.Timeline.Now)
+	st.backlog.Launched = append(st.backlog.Launched[:0], b.Launched[:min(len(b.Launched), maxPeriods)]...)
+}
+
+// isInBacklog reports whether the process has said that work which it launched during a call has not ended. Only
+// that makes a hang. A call may also lack a record because it launched nothing, because it was captured into a
+// graph, or because the record was lost.
+func (st *Stage) isInBacklog(c *call) bool {
+	latestLaunch := max(c.Time, c.group.returned) + launchDelay
+	return slices.ContainsFunc(st.backlog.Launched, func(p activity.Period) bool {
+		return p.From <= latestLaunch && c.Time <= p.Until
+	})
+}
+
+// Measure judges the collectives that have not ended, and emits the gauges.
+func (st *Stage) Measure() {
+	if len(st.communicators.all) == 0 {
+		return
+	}
+	if st.Timeline.ExitedAt != 0 {
+		st.backlog.Launched = nil
+	}
+	isIdle := len(st.backlog.Launched) == 0
+	st.open = slices.DeleteFunc(st.open, func(c *call) bool {
+		return c.hasEnded() || isIdle && st.Timeline.Now-c.Time > limits.LaunchPatience
+	})
+	for _, m := range st.communicators.all {
+		m.stuck = nil
+	}
+	for _, c := range st.open {
+		if c.communicator.stuck == nil && st.Timeline.Plausible(c.Time) && st.isInBacklog(c) {
+			c.communicator.stuck = c
+		}
+	}
+	for _, m := range st.communicators.all {
+		st.judge(m)
+	}
+	st.communicators.measure()
+}
+
+// judge begins or ends the hang of a communicator. It goes by the time of the process's own word, so a process
+// that has been stopped does not begin to hang.
+func (st *Stage) judge(m *communicator) {
+	m.waited = 0
+	if m.stuck != nil {
+		since := m.stuck.Time
+		// A call that was queued behind others has waited only since they ended.
+		if m.counted {
+			since = max(since, m.lastEnd)
+		}
+		m.waited = max(st.backlog.Time-since, 0)
+	}
+	isHung := m.waited >= st.HangAfter
+	switch {
+	case isHung && m.hang == nil:
+		m.hang = &Hang{Unfinished: st.unfinishedFrom(m.stuck), Waited: m.waited}
+		st.Hang(m.hang)
+	case isHung:
+		m.hang.Waited = m.waited
+	case m.hang != nil:
+		m.hang.Over = true
+		st.Hang(m.hang)
+		m.hang = nil
+	}
+}
+
+// unfinishedFrom returns a call's collective, and the later ones of its communicator.
+func (st *Stage) unfinishedFrom(first *call) (list []activity.Collective) {
+	for _, c := range st.open {
+		if c.communicator == first.communicator && c.order >= first.order {
+			list = append(list, c.Collective)
+		}
+	}
+	return list
+}
+
+// Close reports the collectives that have ended. Nothing hangs in a process that is no longer watched.
+func (st *Stage) Close() {
+	st.Flush()
+	st.open = nil
+}
