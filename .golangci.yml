@@ -113,6 +113,17 @@ linters:
               desc: the agent is built on these
             - pkg: github.com/otelgpu/opentelemetry-gpu/internal/viewer
               desc: the viewer is built on these
+        # The SQLite driver is large, and slow to compile.
+        only-the-command-links-sqlite:
+          files:
+            - "!${base-path}/cmd/**.go"
+            - "!${base-path}/internal/files/tracefile/sqlite/driver/**.go"
+            - "!${base-path}/internal/testutil/sqlitetest/**.go"
+          deny:
+            - pkg: github.com/ncruces
+              desc: use internal/files/tracefile/sqlite
+            - pkg: github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile/sqlite/driver
+              desc: the command imports it for all
         product:
           files:
             - "${base-path}/activity/**.go"

@@ -52,7 +52,7 @@ test-race: export GORACE := atexit_sleep_ms=0
 test-race:
 	$(GO) test -race $(CONCURRENT)
 	for module in $(MODULES); do \
-		$(GO) -C $$module test -race -short \
+		$(GO) -C $$module test -race -short -tags nosqlite \
 			$$($(GO) -C $$module list ./... | grep -Ev '$(NO_RACE)' | grep -Fvx "$$($(GO) list $(CONCURRENT))") || exit; done
 
 # Compares our declarations with the vendors' headers, which it installs with micromamba.
@@ -134,10 +134,11 @@ lint: fetch-lint fetch-python lint-web
 lint-web: tools/web/node_modules/.package-lock.json
 	cd tools/web && npm run --silent lint && npm run --silent types
 
+# The tag nosqlite leaves out the SQLite driver, which takes most of a minute to compile in each mode.
 cross:
-	for module in $(MODULES); do CGO_ENABLED=0 $(GO) -C $$module vet ./... || exit; done
-	for module in $(MODULES); do GOOS=darwin GOARCH=arm64 $(call hasty) $(GO) -C $$module vet ./... || exit; done
-	GOOS=windows $(call hasty) $(GO) build ./...
+	for module in $(MODULES); do CGO_ENABLED=0 $(GO) -C $$module vet -tags nosqlite ./... || exit; done
+	for module in $(MODULES); do GOOS=darwin GOARCH=arm64 $(call hasty) $(GO) -C $$module vet -tags nosqlite ./... || exit; done
+	GOOS=windows $(call hasty) $(GO) build -tags nosqlite ./...
 
 # The targets that need no GPU, side by side.
 bench: build fetch-python

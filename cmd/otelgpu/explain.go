@@ -24,7 +24,7 @@ requests apart. It needs no GPU, and exports nothing.`,
   otelgpu explain rank*.json.gz --json`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			if len(paths) == 0 {
-				return errors.New("explain needs a recording, a Kineto trace or rocprofv3 output; " +
+				return errors.New("explain needs a recording, a Kineto trace, an Nsight export or rocprofv3 output; " +
 					"`otelgpu run --record FILE -- COMMAND` writes a recording")
 			}
 			if cmd.Flags().Changed("trace") {

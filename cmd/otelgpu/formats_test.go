@@ -33,8 +33,6 @@ func TestAFormatThatIsNotReadIsNamed(t *testing.T) {
 		{"Nsight Compute", `"ID","Process ID","Kernel Name","Section Name","Metric Name","Metric Value"` + "\n"},
 		{"nvprof", "==12== NVPROF is profiling process 12\n"},
 		{".nsys-rep", "NVIDIA Tegra Profiler Report 2025"},
-		{"SQLite export of Nsight Systems", "SQLite format 3\x00CREATE TABLE StringIds"},
-		{"(rocpd)", "SQLite format 3\x00CREATE TABLE rocpd_string"},
 		{"Perfetto", "\n\x04\x08\x02\x50\x01"},
 	} {
 		path := write(t, t.TempDir(), "file", zipped(c.content))

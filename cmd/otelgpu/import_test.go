@@ -172,7 +172,6 @@ func TestAFileThatCannotBeImportedIsNamedAndNothingIsWritten(t *testing.T) {
 	damaged := []byte(zipped(stepTrace))
 	damaged[len(damaged)-6]++
 	for want, content := range map[string]string{
-		"rocpd convert":              "SQLite format 3\x00",
 		"Perfetto":                   "\n\x12\x08\x00\x50\x01",
 		"Nsight Systems":             "NVIDIA Tegra Profiler Report 2025",
 		"zip archive":                "PK\x03\x04",

@@ -14,10 +14,11 @@ func newReplayCommand() *cobra.Command {
 	settings := config.Defaults(config.Replay)
 	cmd := &cobra.Command{
 		Use:   "replay FILE...",
-		Short: "Send recordings, Kineto traces and rocprofv3 output through the pipeline",
-		Long: `Replay turns recordings, PyTorch's (Kineto) traces and rocprofv3's JSON and CSV
-into spans and metrics. Files are known by their content, and may be gzipped. A
-folder stands for the files in it, and - for standard input.
+		Short: "Send recordings and the traces of PyTorch, Nsight and rocprofv3 through the pipeline",
+		Long: `Replay turns recordings, PyTorch's (Kineto) traces, Nsight Systems' SQLite
+exports and rocprofv3's databases, JSON and CSV into spans and metrics. Files
+are known by their content, and may be gzipped. A folder stands for the files in
+it, and - for standard input.
 
 It exports where the standard OTEL_* variables say: by default over gRPC to
 localhost:4317. With --report, --view, --perfetto or --pprof, and neither an
@@ -28,6 +29,7 @@ Each flag is also a variable: --max-series is OTELGPU_MAX_SERIES.`,
   otelgpu replay run.otelgpu --perfetto run.json
   otelgpu replay run.otelgpu --pprof run.pprof
   otelgpu replay trace.json.gz --now
+  otelgpu replay report.sqlite --report
   otelgpu replay rocprof-out/ --now --detail all --output run.jsonl`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			if len(paths) == 0 {
@@ -56,6 +58,6 @@ func errNoInput(settings config.Settings) error {
 		return errors.New("--pprof names the file to write, and replay needs one to read: " +
 			"`otelgpu replay run.otelgpu --pprof run.pprof`")
 	}
-	return errors.New("replay needs a recording, a Kineto trace or rocprofv3 output; " +
+	return errors.New("replay needs a recording, a Kineto trace, an Nsight export or rocprofv3 output; " +
 		"`otelgpu run --record FILE` writes a recording, and so does a Go service when OTELGPU_RECORD names a file")
 }

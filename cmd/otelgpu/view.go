@@ -17,7 +17,7 @@ func newViewCommand() *cobra.Command {
 	settings.Bridge = bridge.Config{Unscoped: true, Detail: bridge.DetailSummary}
 	cmd := &cobra.Command{
 		Use:   "view FILE...",
-		Short: "Show recordings, Kineto traces and rocprofv3 output as a timeline in the browser",
+		Short: "Show all that replay reads as a timeline in the browser",
 		Long: `View reads all that replay does, and serves it as a timeline until it is
 interrupted. It exports nothing. For a running program, give --view to run or agent.
 
@@ -26,7 +26,7 @@ Each flag is also a variable: --view-memory is OTELGPU_VIEW_MEMORY.`,
   otelgpu view rank*.json.gz --view-address 9000`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			if len(paths) == 0 {
-				return errors.New("view needs a recording, a Kineto trace or rocprofv3 output; " +
+				return errors.New("view needs a recording, a Kineto trace, an Nsight export or rocprofv3 output; " +
 					"for a running program, use `otelgpu run --view -- COMMAND` or `otelgpu agent --view`")
 			}
 			if err := settings.Validate(); err != nil {

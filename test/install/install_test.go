@@ -2,7 +2,11 @@
 
 package install
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
 
 func TestGoInstall(t *testing.T) {
 	u := newUser(t)
@@ -21,6 +25,10 @@ func TestLibrary(t *testing.T) {
 	u.do("go", "mod", "init", "example.test/service")
 	u.do("go", "get", module+"/otelgpu@"+u.commit(), module+"/otelgpu/otlp@"+u.commit())
 	u.do("go", "build")
+	for _, text := range []string{u.do("cat", "go.mod", "go.sum"), u.do("go", "version", "-m", "service")} {
+		assert.NotContains(t, text, "sqlite", "the command's dependencies are not the service's")
+		assert.NotContains(t, text, "cobra", "the command's dependencies are not the service's")
+	}
 	u.do("./service")
 	u.expectKernels()
 }

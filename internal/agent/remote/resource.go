@@ -9,6 +9,7 @@ import (
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/keyvalue"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/launcher"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
@@ -20,21 +21,6 @@ var (
 	containerID = regexp.MustCompile(`[/-]([0-9a-f]{64})(?:\.scope)?(?:$|[/\n])`)
 	podUID      = regexp.MustCompile(`pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})`)
 )
-
-// A launcher is the names of the variables in which a launcher of jobs tells a process its place.
-type launcher struct {
-	rank      string
-	localRank string // empty if the launcher has none
-	worldSize string
-}
-
-// launchers are tried in this order.
-var launchers = []launcher{
-	{"RANK", "LOCAL_RANK", "WORLD_SIZE"},
-	{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_SIZE"},
-	{"PMI_RANK", "", "PMI_SIZE"},
-	{"SLURM_PROCID", "SLURM_LOCALID", "SLURM_NTASKS"},
-}
 
 // A resource describes a process. [MaxHello] and maxChanges bound its size.
 type resource struct {
@@ -65,11 +51,11 @@ func (h Hello) resource() resource {
 
 // addRank follows the first launcher that has given the process a rank.
 func (h Hello) addRank(r resource) {
-	for _, variables := range launchers {
-		if _, ok := h.Number(variables.rank); ok {
-			r.setNumber(string(semconv.ProcessRank), h, variables.rank)
-			r.setNumber(string(semconv.ProcessLocalRank), h, variables.localRank)
-			r.setNumber(string(semconv.ProcessWorldSize), h, variables.worldSize)
+	for _, variables := range launcher.All {
+		if _, ok := h.Number(variables.Rank); ok {
+			r.setNumber(string(semconv.ProcessRank), h, variables.Rank)
+			r.setNumber(string(semconv.ProcessLocalRank), h, variables.LocalRank)
+			r.setNumber(string(semconv.ProcessWorldSize), h, variables.WorldSize)
 			return
 		}
 	}

@@ -37,7 +37,7 @@ var (
 		`(?:cub|thrust|cuda::std|rocprim|hipcub|miopen)::|` +
 		`(?:nccl|rccl|cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|hipblas|hipblaslt|miopen)[A-Z]|` +
 		`(?:nvshmemx?|nvte|rocblas|hipblaslt|rocblaslt|rocfft|rocsolver|rocsparse)_|` +
-		`(?:nccl|gloo):[_a-z]|record_param_comms)`)
+		`(?:nccl|gloo):[_a-z]|record_param_comms|FSDP::)`)
 
 	// emitNVTXSuffix matches the start of what emit_nvtx appends to a name.
 	emitNVTXSuffix = regexp.MustCompile(`, (seq|op_id|sizes) = `)

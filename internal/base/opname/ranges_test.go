@@ -17,6 +17,7 @@ func TestOfRangeTellsTheProgramFromItsLibraries(t *testing.T) {
 		"my_engine: decode":               {Program, "my_engine: decode"},
 		"Solver::advance":                 {Program, "Solver::advance"},
 		"solver::advance":                 {Program, "solver::advance"},
+		"FSDP::pre_forward, op_id = 7":    {Library, ""},
 		"nccl warm-up":                    {Program, "nccl warm-up"},
 		"forward, op_id = 77":             {Program, "forward"},
 		"CCCL: cub::DeviceRadixSort":      {Library, ""},

@@ -12,8 +12,6 @@ const (
 	// firstMemberOffset is how much white space may come before the first member of a JSON object.
 	firstMemberOffset = 32
 
-	sqliteMark = "SQLite format 3\x00"
-
 	// nsightSystemsColumn matches the columns that only the reports of Nsight Systems have.
 	nsightSystemsColumn = `(?i)\b(Start|Duration|Total Time|API Dur) ?(\((n|u|µ|m)?s(ec)?\)|:ts_ns|:dur_ns)` +
 		`|\bCorrId\b|\bGrdX\b|\bTotal \(MB\)`
@@ -26,13 +24,6 @@ func hasWithin(offset int, mark string) func(head []byte) bool {
 	return func(head []byte) bool {
 		start := head[:min(len(head), offset+len(mark))]
 		return bytes.Contains(start, []byte(mark))
-	}
-}
-
-// isSQLiteWith recognises a database whose head, which has its schema, contains a text.
-func isSQLiteWith(text string) func(head []byte) bool {
-	return func(head []byte) bool {
-		return bytes.HasPrefix(head, []byte(sqliteMark)) && bytes.Contains(head, []byte(text))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile"
+	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile/sqlite"
 )
 
 const (
@@ -42,7 +43,7 @@ func (in *Input) addFolder(ctx context.Context, root string) error {
 			return fs.SkipDir
 		}
 		info, err := os.Stat(path)
-		if err == nil && !info.Mode().IsRegular() {
+		if err == nil && !info.Mode().IsRegular() || sqlite.IsCompanion(path) {
 			return nil
 		}
 		walk.files++
@@ -58,7 +59,7 @@ func (in *Input) addFolder(ctx context.Context, root string) error {
 	case err != nil || walk.faults != nil:
 		return errors.Join(err, walk.faults)
 	case walk.files == len(walk.passedOver):
-		nothing := fmt.Errorf("the folder %s has no recording, Kineto trace or rocprofv3 output", root)
+		nothing := fmt.Errorf("the folder %s has no recording, Kineto trace, Nsight export or rocprofv3 output", root)
 		return errors.Join(nothing, walk.refusals)
 	case len(walk.passedOver) > 0:
 		in.options.Warn(fmt.Errorf("passed over what is no recording or trace that otelgpu reads: %s",

@@ -14,6 +14,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/recording"
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile"
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile/collate"
+	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile/sqlite"
 )
 
 // Stdin is the path that stands for standard input.
@@ -161,12 +162,30 @@ func (in *Input) read(ctx context.Context, path string, raw io.Reader, size int6
 		in.Recordings = append(in.Recordings, path)
 		return recording.Check(path)
 	}
+	p.text = text
+	if sqlite.Recognises(head) {
+		source := sqlite.Source{Content: readerFunc(p.readText), Progress: p.tellRows}
+		source.File, _ = raw.(*os.File)
+		return in.importDatabase(ctx, path, source)
+	}
 	format, err := importers.Identify(head)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	p.text = text
 	return in.importFile(format, tracefile.File{Reader: readerFunc(p.readText), Path: path})
+}
+
+func (in *Input) importDatabase(ctx context.Context, path string, source sqlite.Source) error {
+	db, err := sqlite.Open(ctx, source)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	defer db.Close()
+	format, err := importers.IdentifyDatabase(db)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return in.importFile(format, tracefile.File{Database: db, Path: path})
 }
 
 func (in *Input) importFile(format *importers.Format, file tracefile.File) error {

@@ -80,6 +80,13 @@ func (p *progress) readText(into []byte) (int, error) {
 	return n, err
 }
 
+// tellRows follows the reading of a database, whose bytes are not read in their order.
+func (p *progress) tellRows(rows int64) {
+	if p.tell != nil {
+		p.tell(fmt.Sprintf("reading %s: %d million rows", p.path, rows/1e6))
+	}
+}
+
 // replayProgress follows the records and samples of an import through the bridge.
 type replayProgress struct {
 	tell  func(string) // may be nil

@@ -1,14 +1,16 @@
 // Package tracefile is what the readers of other tools' files share.
 //
 // A [Reader] takes a [File] and tells a [Sink] what it finds there; start with those three. [JSON] and [ParseDecimal]
-// help it to read large files exactly. The packages kineto and rocprof are readers, collate is the sink, and package
-// importers chooses the reader for a file.
+// help it to read large files exactly. The packages kineto, nsys and rocprof are readers, collate is the sink, and
+// package importers chooses the reader for a file.
 package tracefile
 
 import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile/sqlite"
 )
 
 // HeadSize is how much of a file's text decides its format.
@@ -18,6 +20,9 @@ const HeadSize = 64 << 10
 type File struct {
 	io.Reader
 	Path string
+
+	// Database takes the place of the text if the file is an SQLite database. It is open until Read returns.
+	Database *sqlite.DB
 }
 
 // A Reader reads the files of one format. Those of one run go through one Reader, in any order.
@@ -38,7 +43,8 @@ type Reader interface {
 var ErrCutOff = errors.New("the file is cut off")
 
 // ErrFormat matches the error of a file whose format is not read, as opposed to a fault in a file whose format is.
-var ErrFormat = errors.New("this is not an otelgpu recording, a Kineto trace of a GPU or rocprofv3 output")
+var ErrFormat = errors.New("this is not an otelgpu recording, a Kineto trace of a GPU, " +
+	"Nsight Systems' SQLite export or rocprofv3 output")
 
 // A FormatError is an [ErrFormat] that knows what the file is.
 type FormatError struct {

@@ -36,6 +36,10 @@ type Range struct {
 	// Delegated says that its thread works for another, which waits meanwhile, as in
 	// PyTorch's backward pass.
 	Delegated bool
+
+	// Detached says that it was started and ended by an id. It then holds neither work nor other ranges, since
+	// its thread may do anything meanwhile.
+	Detached bool
 }
 
 // A Function is a call of one of the program's functions, or of a module of its model. Those of one thread nest by

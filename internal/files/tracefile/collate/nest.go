@@ -112,6 +112,7 @@ func (n *nesting) begin(p *process, row *extsort.Cursor) *frame {
 		thread:   rest.next32(),
 		backward: rest.next() != 0,
 	}
+	detached := rest.next() != 0
 	if p.untimed(f.start) {
 		return nil
 	}
@@ -130,7 +131,9 @@ func (n *nesting) begin(p *process, row *extsort.Cursor) *frame {
 	for above := f.parent; above != nil && above.until < f.end; above = above.parent {
 		above.until = f.end
 	}
-	n.threads[f.thread] = append(n.threads[f.thread], f)
+	if !detached {
+		n.threads[f.thread] = append(n.threads[f.thread], f)
+	}
 	n.push(f, f.end)
 	return f
 }

@@ -129,7 +129,7 @@ func (s *Sink) Range(id tracefile.Process, r tracefile.Range) error {
 	p.ranges++
 	// Of the ranges that start together, the longest is the outermost. Of equal ones, an annotation is.
 	key := extsort.Key{p.index, uint64(r.Start), uint64(maxTime - r.End), oneIf(r.Operator)}
-	row := pack(s.run.row[:0], s.name(clipName(r.Name)), uint64(r.Thread), oneIf(r.Delegated))
+	row := pack(s.run.row[:0], s.name(clipName(r.Name)), uint64(r.Thread), oneIf(r.Delegated), oneIf(r.Detached))
 	return s.add(&s.run.byTime, key, row)
 }
 

@@ -1,8 +1,6 @@
 package kineto
 
 import (
-	"strings"
-
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile"
 )
@@ -14,18 +12,10 @@ const pythonCollection = "Python GC"
 
 // stallInRange gives the sink a call for a range in which PyTorch waits for a data loader or compiles.
 func (t *trace) stallInRange(to tracefile.Process, e *event, name string, end int64) error {
-	c := tracefile.Call{Thread: e.thread(), Start: e.start, End: end}
-	switch {
-	case t.own != nil:
-		// Our own export has the call beside the range.
-		return nil
-	case strings.HasPrefix(name, "enumerate(DataLoader)#"):
-		c.Kind = activity.CallLoadData
-		c.Name = "DataLoader.__next__"
-	case name == "_compile.compile_inner (dynamo_timed)", name == "backward._backward_impl (dynamo_timed)":
-		c.Kind = activity.CallCompile
-		c.Name = "torch.compile"
-	default:
+	r := tracefile.Range{Name: name, Thread: e.thread(), Start: e.start, End: end}
+	c, found := r.Stall()
+	// Our own export has the call beside the range.
+	if !found || t.own != nil {
 		return nil
 	}
 	return t.sink.Call(to, c)

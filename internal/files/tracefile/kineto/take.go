@@ -124,7 +124,7 @@ func (t *trace) complete(e *event) error {
 			Name: name, Thread: e.thread(), Start: e.start, End: end,
 			// Old releases give annotations no category of their own.
 			Operator:  e.category == operator && !bytes.HasPrefix(e.name, []byte("ProfilerStep#")),
-			Delegated: e.category == operator && isBackward(name),
+			Delegated: e.category == operator && tracefile.IsBackward(name),
 		})
 	case call:
 		t.noteVendor(name)

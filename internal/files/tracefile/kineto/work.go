@@ -41,15 +41,6 @@ func (t *trace) call(to tracefile.Process, e *event, name string, end int64) err
 	return t.sink.Call(to, c)
 }
 
-// isBackward reports whether autograd runs an operator: a node, which old releases
-// name only by its class, or what DistributedDataParallel does after the last.
-func isBackward(name string) bool {
-	return strings.HasPrefix(name, "autograd::engine::") ||
-		strings.HasPrefix(name, "torch::autograd::") ||
-		strings.HasPrefix(name, "torch.distributed.ddp.reducer::") ||
-		strings.HasSuffix(strings.TrimRight(name, "0123456789"), "Backward")
-}
-
 // or returns a number among the arguments, or else what the event's track says.
 func (a *args) or(i int, otherwise uint64) uint64 {
 	if a.has[i] {

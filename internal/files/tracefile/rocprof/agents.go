@@ -35,9 +35,9 @@ const (
 func (c *process) findAgents(parts []*part) {
 	own := &process{}
 	nearestFirst := []func(table, p *part) bool{
-		func(table, p *part) bool { return table == p || table.json == nil && same(table.guid, p.guid) },
+		func(table, p *part) bool { return table == p || !table.isWhole() && same(table.guid, p.guid) },
 		func(table, p *part) bool { return same(table.stem, p.stem) },
-		func(table, p *part) bool { return !p.compute && table.json == nil && table.folder == p.folder },
+		func(table, p *part) bool { return !p.compute && !table.isWhole() && table.folder == p.folder },
 	}
 	for _, near := range nearestFirst {
 		for _, table := range parts {
@@ -59,14 +59,14 @@ func (c *process) device(p *part, reference uint64) activity.Device {
 	at := -1
 	style := reference - number
 	switch {
-	case p.json != nil:
+	case p.isWhole():
 		at = find(func(a agent) bool { return a.handle == reference })
 	case style == byGPU && number < uint64(len(c.agents)):
 		at = int(number)
 	case style == byLogical:
 		at = find(func(a agent) bool { return a.logical == number })
 	}
-	if at < 0 && p.json == nil && reference < byGPU {
+	if at < 0 && !p.isWhole() && reference < byGPU {
 		at = find(func(a agent) bool { return a.node == number })
 	}
 	if at < 0 {
@@ -80,9 +80,13 @@ func (c *process) device(p *part, reference uint64) activity.Device {
 	if a.product == "unknown" { // to libdrm, as new chips are
 		a.product = ""
 	}
+	id := amdgpu.ID(a.uuid, uint32(a.domain), uint32(a.location))
+	if p.database != nil && a.uuid == 0 && a.domain == 0 && a.location == 0 {
+		id = fmt.Sprint("agent-", a.node)
+	}
 	return activity.Device{
 		Index:  uint32(at),
-		ID:     amdgpu.ID(a.uuid, uint32(a.domain), uint32(a.location)),
+		ID:     id,
 		Vendor: amdgpu.Vendor,
 		Model:  cmp.Or(a.product, a.architecture),
 	}

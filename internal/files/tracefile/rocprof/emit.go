@@ -59,7 +59,7 @@ func (r *reader) emit(all []*process, sink tracefile.Sink) error {
 				o.callers.join(p.threads)
 			}
 		}
-		if err := sink.Resource(o.id, c.resource()...); err != nil {
+		if err := c.describe(o.id, sink); err != nil {
 			return err
 		}
 		outputs[c] = o
@@ -96,7 +96,7 @@ func warn(all []*process, outputs map[*process]*output, sink tracefile.Sink) {
 		first := c.parts[0]
 		working := c.has(kernel, profiled, transfer)
 		switch {
-		case !working && !c.has(sample) && len(all) > 1 && first.json == nil:
+		case !working && !c.has(sample) && len(all) > 1 && !first.isWhole():
 			say(first, "no file of kernels or copies has this one's threads and times, "+
 				"so it is replayed as a process with no GPU work")
 		case !working || o.traced || !c.has(marker):

@@ -124,7 +124,7 @@ func tied(a, b *part) bool {
 // conflict reports whether two parts cannot be of one process.
 func conflict(a, b *part) bool {
 	switch {
-	case a.json != nil || b.json != nil: // A part of a JSON file is a whole process.
+	case a.isWhole() || b.isWhole():
 		return true
 	case (a.compute || b.compute) && !namedAlike(a, b):
 		return true

@@ -118,8 +118,8 @@ func (f *jsonProcess) each(read func()) {
 	}
 }
 
-// id reads a number, or the named member of the object that wraps it.
-func (f *jsonProcess) id(member string) (id uint64) {
+// readID reads a number, or the named member of the object that wraps it.
+func readID(f *tracefile.JSON, member string) (id uint64) {
 	if f.Kind() != '{' {
 		return f.Uint()
 	}
@@ -131,7 +131,7 @@ func (f *jsonProcess) id(member string) (id uint64) {
 	return id
 }
 
-func (f *jsonProcess) handle() uint64 { return f.id("handle") }
+func (f *jsonProcess) handle() uint64 { return readID(f.JSON, "handle") }
 
 // A record is an event that is being read.
 type record struct {
@@ -243,7 +243,7 @@ func (f *jsonProcess) correlation(e *event) {
 		case "internal":
 			e.correlation = f.Uint()
 		case "external":
-			e.rename = f.id("value")
+			e.rename = readID(f.JSON, "value")
 		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile"
 )
 
 // This file reads the lists of a JSON file that say what the ids of its records stand for.
@@ -33,12 +35,20 @@ func (f *jsonProcess) metadata() {
 }
 
 func (f *jsonProcess) agent() {
+	a := readAgent(f.JSON)
+	if f.Err() == nil {
+		f.Fail(f.run.addAgent(f.part, a))
+	}
+}
+
+// readAgent reads an agent's object, which a database has too.
+func readAgent(f *tracefile.JSON) agent {
 	const gpuType = 2
 	var a agent
 	for name := range f.Members() {
 		switch string(name) {
 		case "id":
-			a.handle = f.handle()
+			a.handle = readID(f, "handle")
 		case "type":
 			a.gpu = f.Uint() == gpuType
 		case "node_id":
@@ -52,16 +62,14 @@ func (f *jsonProcess) agent() {
 		case "name":
 			a.architecture = f.Text()
 		case "uuid":
-			a.uuid = f.uuid()
+			a.uuid = readUUID(f)
 		}
 	}
-	if f.Err() == nil {
-		f.Fail(f.run.addAgent(f.part, a))
-	}
+	return a
 }
 
-// uuid reads the driver's unique id, which is the first 8 bytes, the least first.
-func (f *jsonProcess) uuid() (id uint64) {
+// readUUID reads the driver's unique id, which is the first 8 bytes, the least first.
+func readUUID(f *tracefile.JSON) (id uint64) {
 	for name := range f.Members() {
 		switch string(name) {
 		case "value":

@@ -22,7 +22,7 @@ func (b *memoryBudget) err() error {
 		"replay fewer files at once, or trace a shorter time", b.limit>>20)
 }
 
-// names numbers the distinct strings of a run's CSV files. The empty one is zero.
+// names numbers the distinct strings of a run's CSV files and databases. The empty one is zero.
 type names struct {
 	budget *memoryBudget
 	ids    map[string]uint64

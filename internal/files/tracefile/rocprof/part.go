@@ -21,11 +21,12 @@ type part struct {
 	pid     uint64
 	threads idSet
 
-	json    *jsonTables
-	compute bool // it is a table of rocprof-compute
-	agents  []agent
-	kinds   [kindCount]kindTotals
-	owner   *process
+	json     *jsonTables     // nil unless it is from JSON
+	database *databaseTables // nil unless it is from rocpd
+	compute  bool            // it is a table of rocprof-compute
+	agents   []agent
+	kinds    [kindCount]kindTotals
+	owner    *process
 }
 
 // kindTotals sums up a part's events of one kind.
@@ -110,6 +111,9 @@ func (p *part) window() (all window) {
 	}
 	return all
 }
+
+// isWhole reports whether it has all of its process, which no table of CSV does.
+func (p *part) isWhole() bool { return p.json != nil || p.database != nil }
 
 // joined reports whether it is the table in which rocprof-compute joins its passes.
 func (p *part) joined() bool {

@@ -1,4 +1,4 @@
-// Package rocprof reads what AMD's rocprofv3 writes, as JSON or CSV, and the wide
+// Package rocprof reads what AMD's rocprofv3 writes, as rocpd, JSON or CSV, and the wide
 // tables of rocprof-compute.
 //
 // Which process a record is of, and what its ids stand for, may be told later in
@@ -6,8 +6,8 @@
 //
 // Start at [reader.Read] and [reader.Finish].
 //
-//   - Read turns JSON (json.go) or CSV (csv.go, over table.go) into events (spool.go). The events of one file and one
-//     process make a part (part.go).
+//   - Read turns a database (rocpd.go), JSON (json.go) or CSV (csv.go, over table.go) into events (spool.go). The
+//     events of one file and one process make a part (part.go).
 //   - Finish leaves out the parts that repeat others (repeats.go), groups the rest into processes (group.go), and
 //     gives their events to the sink (emit.go).
 package rocprof
@@ -61,6 +61,9 @@ func Recognises(head []byte) bool {
 }
 
 func (r *reader) Read(file tracefile.File, sink tracefile.Sink) error {
+	if file.Database != nil {
+		return r.readDatabase(file.Database, file.Path)
+	}
 	text := bufio.NewReaderSize(file, tracefile.HeadSize)
 	head, err := text.Peek(tracefile.HeadSize)
 	var from io.Reader = text
@@ -130,6 +133,10 @@ func (r *reader) resolve(p *part, e *event) bool {
 		return p.json.resolve(e)
 	}
 	e.text = r.names.list[e.name]
-	e.info = counterInfo{name: r.names.list[e.counter]}
+	if p.database != nil {
+		e.info = p.database.counters[e.counter]
+	} else {
+		e.info = counterInfo{name: r.names.list[e.counter]}
+	}
 	return true
 }

@@ -97,16 +97,21 @@ func (r *reader) firstEvents() (probes map[fingerprint][]*part, kinds []kind) {
 	return probes, kinds
 }
 
-// preferFuller sorts the part to keep first. JSON has the most to say of each event.
+// preferFuller sorts the part to keep first.
 func preferFuller(a, b *part, k kind) int {
-	if (a.json == nil) != (b.json == nil) {
-		if a.json != nil {
-			return -1
-		}
+	return cmp.Or(cmp.Compare(b.fullness(), a.fullness()), cmp.Compare(b.kinds[k].count, a.kinds[k].count),
+		cmp.Compare(a.path, b.path), cmp.Compare(a.index, b.index))
+}
+
+// fullness orders the formats. JSON says more of each event than CSV, and a database has ranks and graphs besides.
+func (p *part) fullness() int {
+	switch {
+	case p.database != nil:
+		return 2
+	case p.json != nil:
 		return 1
 	}
-	return cmp.Or(cmp.Compare(b.kinds[k].count, a.kinds[k].count), cmp.Compare(a.path, b.path),
-		cmp.Compare(a.index, b.index))
+	return 0
 }
 
 // leaveOut leaves out each kind of event for which another part is kept, and says so.

@@ -8,7 +8,20 @@ import (
 	"strings"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile"
 )
+
+// describe tells the sink of the process and its threads.
+func (c *process) describe(id tracefile.Process, sink tracefile.Sink) error {
+	err := sink.Resource(id, c.resource()...)
+	if tables := c.parts[0].database; tables != nil {
+		err = cmp.Or(err, sink.Resource(id, tables.resource...))
+		for _, thread := range tables.threads {
+			err = cmp.Or(err, sink.Thread(id, thread))
+		}
+	}
+	return err
+}
 
 // resource describes the process. CSV tells no more than its id.
 func (c *process) resource() (list []activity.Attribute) {

@@ -49,7 +49,7 @@ type event struct {
 	lds       uint64 // bytes of shared memory
 	bytes     uint64
 
-	counter  uint64  // an entry of the run's names, or in JSON a counter's id
+	counter  uint64  // an entry of the run's names, or in JSON and rocpd a counter's id
 	instance uint64  // its number plus one, if a column names it
 	terms    uint64  // how many instances JSON lists for it, which it gives no coordinates
 	value    float64 // their sum
