@@ -388,6 +388,12 @@ const (
 	ErrorType = attribute.Key("error.type")
 	// As the driver numbers the process, which in a container may be the host's number.
 	ProcessPID = attribute.Key("process.pid")
+	// The namespace of a traced process's pod, under an agent that has the host's process ids.
+	K8sNamespaceName = attribute.Key("k8s.namespace.name")
+	// The name of that pod.
+	K8sPodName = attribute.Key("k8s.pod.name")
+	// The process's container in that pod.
+	K8sContainerName = attribute.Key("k8s.container.name")
 	// `pcie`, `nvlink`, `c2c` or `xgmi`.
 	Link = attribute.Key("gpu.link")
 	// NVIDIA's code of the error; -1 for codes past a device's first 64.

@@ -38,9 +38,10 @@ var (
 	MetricProcessCount = device("gpu.process.count", Gauge, "{process}",
 		"Processes that compute on the device.")
 	MetricProcessMemory = device("gpu.process.memory.usage", Gauge, "By",
-		"Device memory that a process uses.", ProcessPID)
+		"Device memory that a process uses.", ProcessPID, K8sNamespaceName, K8sPodName, K8sContainerName)
 	MetricProcessUtilization = device("gpu.process.utilization", Gauge, "1",
-		"Share of the time in which the device ran a process's kernels, by the driver's samples.", ProcessPID)
+		"Share of the time in which the device ran a process's kernels, by the driver's samples.",
+		ProcessPID, K8sNamespaceName, K8sPodName, K8sContainerName)
 	MetricSMActivity = device("gpu.sm.activity", Gauge, "1",
 		"Share of the time in which a multiprocessor had work, averaged over all.", CounterSource)
 	MetricSMOccupancy = device("gpu.sm.occupancy", Gauge, "1",

@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/otelgpu/opentelemetry-gpu/internal/agent/remote"
 )
 
@@ -109,15 +107,8 @@ func isCommand(command string) bool {
 // mayControl reports whether the peer is root or the agent's own user. The
 // other users who may connect, to be traced, must not switch each other.
 func mayControl(conn *net.UnixConn) bool {
-	raw, err := conn.SyscallConn()
+	peer, err := peerOf(conn)
 	if err != nil {
-		return false
-	}
-	var peer *unix.Ucred
-	controlErr := raw.Control(func(fd uintptr) {
-		peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-	})
-	if controlErr != nil || err != nil {
 		return false
 	}
 	return peer.Uid == 0 || int(peer.Uid) == os.Geteuid()

@@ -22,7 +22,7 @@ import (
 
 // A machine runs the pipeline of the devices' readings, and exports them under the agent's own resource.
 type machine struct {
-	monitor *hardware.Monitor
+	monitor podMonitor
 	sink    *otlpsink.Sink
 
 	mu       sync.Mutex // The goroutine of a process that has ended reads too.
@@ -33,8 +33,9 @@ func (a *Agent) newMachine() *machine {
 	own := ownResource()
 	sink := otlpsink.New(context.Background(), a.options.Queue.Lane(), own)
 	sink.SetMetricsInterval(a.options.MetricsInterval)
+	monitor := hardware.Start(context.Background(), a.options.Hardware, a.warn)
 	return &machine{
-		monitor:  hardware.Start(context.Background(), a.options.Hardware, a.warn),
+		monitor:  podMonitor{Monitor: monitor, processes: &a.processes},
 		sink:     sink,
 		pipeline: pipeline.NewMachine(attrs.FromOTel(own.Attributes()), a.outputs(sink)),
 	}

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/agent/remote"
 )
 
@@ -42,20 +43,25 @@ var errRefused = errors.New("refused")
 // A process is the connection of one traced process. It is safe for concurrent use.
 type process struct {
 	id      uint64 // The agent numbers its processes from 1.
-	pid     int64  // in the process's own namespace
+	pid     int64  // in the agent's namespace if the process is visible, and otherwise in its own
+	visible bool   // It has an id in the agent's namespace.
 	service atomic.Pointer[string]
 	light   atomic.Bool // It has reported a capture level, as only a process in light mode does.
 	conn    *net.UnixConn
 	gone    chan struct{} // It is closed when the connection ends.
 	replies chan string
 
+	// pod holds what [podOf] gives. It is nil until the resource has been read.
+	pod atomic.Pointer[[]activity.Attribute]
+
 	mu       sync.Mutex // It is held for the whole of a command.
 	commands int        // the number that have been sent
 }
 
-func newProcess(id uint64, conn *net.UnixConn, hello remote.Hello) *process {
+func newProcess(id uint64, conn *net.UnixConn, hello remote.Hello, visible bool) *process {
 	p := &process{
 		id:      id,
+		visible: visible,
 		conn:    conn,
 		gone:    make(chan struct{}),
 		replies: make(chan string, maxUnreadReplies),
@@ -118,11 +124,11 @@ type processTable struct {
 	lastID    uint64
 }
 
-func (t *processTable) add(conn *net.UnixConn, hello remote.Hello) *process {
+func (t *processTable) add(conn *net.UnixConn, hello remote.Hello, visible bool) *process {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.lastID++
-	p := newProcess(t.lastID, conn, hello)
+	p := newProcess(t.lastID, conn, hello, visible)
 	t.connected = append(t.connected, p)
 	return p
 }

@@ -159,6 +159,7 @@ func (t *tracedProcess) setResource(attributes []activity.Attribute) {
 	res := resource.NewSchemaless(append(attrs.ToOTel(attributes), overrides...)...)
 	service, _ := res.Set().Value("service.name")
 	t.process.service.Store(new(service.AsString()))
+	t.process.pod.Store(new(podOf(res)))
 	t.sink.SetResource(res)
 }
 

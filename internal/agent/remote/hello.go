@@ -43,6 +43,18 @@ func (h Hello) Number(key string) (int64, bool) {
 	return n, err == nil
 }
 
+// Renumber replaces the process's id with the one that it has in an outer namespace, if those differ.
+// Its own id is kept as vpid, and its parent's has no meaning there.
+func (h Hello) Renumber(pid int64) {
+	own, _ := h.Number("pid")
+	if own == pid {
+		return
+	}
+	h["vpid"] = h["pid"]
+	h["pid"] = strconv.FormatInt(pid, 10)
+	delete(h, "ppid")
+}
+
 // CheckHook returns an error if the process is a Python that has not loaded the hook. The text is the same for all
 // workers of one service.
 func (h Hello) CheckHook() error {

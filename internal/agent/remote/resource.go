@@ -37,6 +37,7 @@ func (h Hello) resource() resource {
 	r.set("process.executable.name", h["executable"])
 	r.set("container.id", firstMatch(containerID, h["cgroup"]))
 	r.setNumber("process.pid", h, "pid")
+	r.setNumber("process.vpid", h, "vpid")
 	r.setNumber("process.parent_pid", h, "ppid")
 	h.addRank(r)
 	r.set(string(semconv.JobID), h.jobID())
@@ -76,6 +77,7 @@ func (h Hello) addKubernetes(r resource) {
 	r.set("k8s.namespace.name", cmp.Or(h["K8S_NAMESPACE_NAME"], inPod(cmp.Or(h["POD_NAMESPACE"], h["namespace"]))))
 	r.set("k8s.node.name", cmp.Or(h["K8S_NODE_NAME"], inPod(h["NODE_NAME"])))
 	r.set("k8s.container.name", h["K8S_CONTAINER_NAME"])
+	r.set("service.name", h["K8S_CONTAINER_NAME"]) // It says more than the executable's name.
 }
 
 func firstMatch(pattern *regexp.Regexp, text string) string {
