@@ -24,6 +24,9 @@ variables that make a process load them, one NAME=value a line, unquoted. They
 add to the process's own PYTHONPATH and ROCP_TOOL_LIBRARIES when it starts.
 With --shell it prints a script, which adds to LD_AUDIT too.
 
+With --save the variables go to a file under --dir, and the one line that it
+prints stays the same after an upgrade. A process keeps those that it has itself.
+
 Each flag is also a variable: --ring-size is OTELGPU_RING_SIZE.`,
 		Example: `  env $(otelgpu env) python serve.py
   otelgpu env --dir /var/lib/otelgpu > /etc/otelgpu.env    # for systemd's EnvironmentFile=

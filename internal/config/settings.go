@@ -49,6 +49,7 @@ type Settings struct {
 	Socket string
 	Group  string
 	Shell  bool
+	Save   bool
 }
 
 // Hardware says what is read from whole devices.

@@ -469,6 +469,13 @@ func (s *Settings) socketRows() []Setting {
 			Default: false,
 			Users:   Env,
 		},
+		{
+			Name:    "save",
+			field:   &s.Save,
+			Help:    "save the variables under --dir, and print only the LD_AUDIT that sets them",
+			Default: false,
+			Users:   Env,
+		},
 	}
 }
 

@@ -19,6 +19,13 @@ const (
 	maxAuditorPath = 254
 )
 
+// These make a variable's name into a request to the merger, which is inject/helpers/merge_lists.c.
+const (
+	prependPrefix = "OTELGPU_PREPEND_"
+	appendPrefix  = "OTELGPU_APPEND_"
+	defaultPrefix = "OTELGPU_DEFAULT_"
+)
+
 // ForAgent unpacks the library, and returns the variables that make a process report to the agent.
 // Each is NAME=value or, if the settings ask for a shell script, a command that exports it.
 func ForAgent(settings config.Settings) ([]string, error) {
@@ -36,7 +43,8 @@ func ForAgent(settings config.Settings) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if merger := folder.ListMerger(); len(merger) > maxAuditorPath {
+	merger := folder.ListMerger()
+	if len(merger) > maxAuditorPath {
 		return nil, fmt.Errorf("the path %s is too long for LD_AUDIT; name a shorter one with --dir", merger)
 	}
 	variables, needsMerger := asAdditions(Variables(settings, folder, socket, ""), folder)
@@ -47,26 +55,44 @@ func ForAgent(settings config.Settings) ([]string, error) {
 		}
 		needsMerger = true
 	}
+	if settings.Save {
+		merger, err = folder.SaveRequests(asDefaults(variables))
+		if err != nil {
+			return nil, err
+		}
+		variables = nil
+		needsMerger = true
+	}
 	if settings.Shell {
-		return shellScript(variables, needsMerger, folder), nil
+		return shellScript(variables, needsMerger, merger), nil
 	}
 	if needsMerger {
-		variables = append(variables, auditVariable+"="+auditors(folder))
+		variables = append(variables, auditVariable+"="+auditors(merger))
 	}
 	return variables, nil
 }
 
+// asDefaults turns the variables that are no requests yet into requests to set them unless the program has them.
+func asDefaults(variables []string) []string {
+	for i, variable := range variables {
+		if !strings.HasPrefix(variable, prependPrefix) && !strings.HasPrefix(variable, appendPrefix) {
+			variables[i] = defaultPrefix + variable
+		}
+	}
+	return variables
+}
+
 // asAdditions turns the variables that are lists into requests to add to them, since the printed lines are used
-// where the program's own lists are not known. inject/helpers/merge_lists.c carries the requests out.
+// where the program's own lists are not known.
 func asAdditions(variables []string, folder payload.Folder) (additions []string, needsMerger bool) {
 	for i, variable := range variables {
 		name, _, _ := strings.Cut(variable, "=")
 		switch name {
 		case pythonPathVariable:
-			variables[i] = "OTELGPU_PREPEND_" + name + "=" + folder.Python()
+			variables[i] = prependPrefix + name + "=" + folder.Python()
 			needsMerger = true
 		case rocmToolsVariable: // ROCm 7.0 drops an entry that no colon follows.
-			variables[i] = "OTELGPU_APPEND_" + name + "=" + folder.Library() + ":"
+			variables[i] = appendPrefix + name + "=" + folder.Library() + ":"
 			needsMerger = true
 		}
 	}
@@ -75,16 +101,16 @@ func asAdditions(variables []string, folder payload.Folder) (additions []string,
 
 // auditors puts the merger in front of this process's auditors. A plain line cannot refer to the auditors that are
 // set where it is used.
-func auditors(folder payload.Folder) string {
+func auditors(merger string) string {
 	others := slices.DeleteFunc(filepath.SplitList(os.Getenv(auditVariable)), func(entry string) bool {
-		return filepath.Base(entry) == filepath.Base(folder.ListMerger())
+		return filepath.Base(entry) == filepath.Base(merger)
 	})
-	return joinList(append([]string{folder.ListMerger()}, others...))
+	return joinList(append([]string{merger}, others...))
 }
 
 // shellScript returns the commands that export the variables. They put the merger in front of the auditors of the
 // shell that runs them.
-func shellScript(variables []string, needsMerger bool, folder payload.Folder) []string {
+func shellScript(variables []string, needsMerger bool, merger string) []string {
 	var commands []string
 	for _, variable := range variables {
 		name, value, _ := strings.Cut(variable, "=")
@@ -92,7 +118,7 @@ func shellScript(variables []string, needsMerger bool, folder payload.Folder) []
 	}
 	if needsMerger {
 		const ownAuditors = `"${LD_AUDIT:+:$LD_AUDIT}"`
-		commands = append(commands, "export "+auditVariable+"="+quoteForShell(folder.ListMerger())+ownAuditors)
+		commands = append(commands, "export "+auditVariable+"="+quoteForShell(merger)+ownAuditors)
 	}
 	return commands
 }
