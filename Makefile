@@ -23,7 +23,7 @@ CONCURRENT := ./otelgpu ./otelgpu/otlp ./otelgpu/view ./otelgpu/aql ./internal/a
 
 .PHONY: build dist demo test test-all test-race test-layout test-sanitize test-python test-torch test-stacks test-browser \
 	test-install test-gpu e2e api api-check generate lint lint-web cross bench bench-packages bench-gpu bench-import dashboards \
-	sizing backends fetch fetch-cupti fetch-python fetch-pythons fetch-torch fetch-lint clean
+	sizing backends fetch fetch-cupti fetch-python fetch-pythons fetch-torch fetch-lint fetch-kubernetes clean
 
 # The command carries the injected library, so that it needs no compiler where it runs.
 build:
@@ -100,10 +100,11 @@ test-gpu: build
 	elif [ ! -e /dev/kfd ]; then echo "There is no GPU here. Copy bin/gpu to a GPU host, and run its *.test programs with -test.v."; fi
 	@if [ -e /dev/kfd ]; then bin/gpu/amd.test -test.v; fi
 
-e2e: backends
+e2e: backends fetch-python fetch-kubernetes
 	tools/conda-install .cache/deploy docker-compose=5 kustomize=5
 	$(GO) -C tools/dashboards test -count=1 ./...
-	OTELGPU_TEST_TOOLS=$(TOOLS):$(CURDIR)/.cache/deploy/bin $(GO) -C test test -count=1 -v -tags e2e ./e2e
+	OTELGPU_TEST_TOOLS=$(TOOLS):$(CURDIR)/.cache/deploy/bin:$(CURDIR)/.cache/kubernetes/bin:$(CURDIR)/$(PYTHON) \
+		$(GO) -C test test -count=1 -v -tags e2e ./e2e
 
 # Writes the files that come from tables in the code. Tests fail while one is out of date.
 generate: dashboards
@@ -161,13 +162,16 @@ clean:
 	rm -rf bin dist .cache $(addprefix internal/agent/payload/,libotelgpu*.so signal-witness place-front) tools/web/node_modules
 
 # The larger downloads, for doing ahead of the targets that need them.
-fetch: fetch-cupti fetch-python fetch-pythons fetch-torch fetch-lint tools/web/node_modules/.package-lock.json
+fetch: fetch-cupti fetch-python fetch-pythons fetch-torch fetch-lint fetch-kubernetes tools/web/node_modules/.package-lock.json
 
 fetch-cupti fetch-python fetch-pythons fetch-torch: fetch-%:
 	tools/fetch-$* .cache/$*
 
 fetch-lint:
 	tools/conda-install .cache/lint golangci-lint=2.12.2
+
+fetch-kubernetes:
+	tools/conda-install .cache/kubernetes kubernetes-server=1.34 kubernetes-client=1.34 etcd=3.4
 
 tools/web/node_modules/.package-lock.json: tools/web/package-lock.json
 	cd tools/web && npm ci --ignore-scripts --no-audit --no-fund

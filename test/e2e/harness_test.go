@@ -72,8 +72,11 @@ func buildAndRun(m *testing.M) error {
 	return nil
 }
 
-// tool returns the path of a program in OTELGPU_TEST_TOOLS.
+// tool returns the path of a program in OTELGPU_TEST_TOOLS. A name that is a whole path stays as it is.
 func tool(t *testing.T, name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
 	for _, folder := range filepath.SplitList(os.Getenv("OTELGPU_TEST_TOOLS")) {
 		if path, err := exec.LookPath(filepath.Join(folder, name)); err == nil {
 			return path

@@ -22,34 +22,54 @@ type object struct {
 	Kind     string
 	Metadata struct{ Name string }
 	Data     map[string]string
-	Spec     struct {
-		Template struct {
-			Metadata struct{ Annotations map[string]string }
-			Spec     struct {
-				RuntimeClassName           string
-				NodeSelector               map[string]string
-				InitContainers, Containers []container
-				Volumes                    []struct {
-					Name      string
-					ConfigMap struct{ Name string }
-				}
-			}
-		}
+	Spec     struct{ Template pod }
+}
+
+type pod struct {
+	Metadata struct {
+		Name, Namespace, UID string
+		Annotations          map[string]string
+	}
+	Spec struct {
+		RuntimeClassName           string
+		NodeSelector               map[string]string
+		SecurityContext            struct{ SupplementalGroups []int }
+		InitContainers, Containers []container
+		Volumes                    []volume
 	}
 }
 
+type volume struct {
+	Name      string
+	ConfigMap struct{ Name string }
+	HostPath  struct{ Path, Type string }
+}
+
 type container struct {
-	Image         string
+	Name, Image   string
 	Command, Args []string
-	Env           []struct{ Name, Value string }
+	Env           []envVar
 	EnvFrom       []struct{ ConfigMapRef struct{ Name string } }
-	VolumeMounts  []struct{ Name, MountPath string }
+	VolumeMounts  []mount
 
 	SecurityContext struct {
 		Privileged               bool
 		AllowPrivilegeEscalation *bool
 		Capabilities             struct{ Add []string }
 	}
+}
+
+type envVar struct {
+	Name, Value string
+	ValueFrom   struct {
+		FieldRef        struct{ FieldPath string }
+		ConfigMapKeyRef struct{ Name, Key string }
+	}
+}
+
+type mount struct {
+	Name, MountPath string
+	ReadOnly        bool
 }
 
 // decode reads YAML, and fails on a field that the types of Kubernetes' API lack.
@@ -115,12 +135,12 @@ func TestTheManifests(t *testing.T) {
 		args, env := materialize(t, objects, "DaemonSet", "agent")
 		run(t, env, command, append(args, "--help")...) // it knows the flags
 	}
-	_, err := decode(t, strings.Replace(read(t, examples+"kubernetes/workload.yaml"), "readOnly", "readonly", 1))
+	_, err := decode(t, strings.Replace(read(t, examples+"kubernetes/workload.yaml"), "envFrom", "envfrom", 1))
 	assert.Error(t, err, "a misspelt field passed")
 }
 
-// agentOf returns the agent of a folder, with components added to the base as the manual says.
-func agentOf(t *testing.T, folder string, components ...string) (agent object, env []string) {
+// withComponents returns a copy of a folder, with components added to the base as the manual says.
+func withComponents(t *testing.T, folder string, components ...string) string {
 	copied := t.TempDir()
 	require.NoError(t, os.CopyFS(copied, os.DirFS(examples+"kubernetes")))
 	var paths []string
@@ -130,7 +150,13 @@ func agentOf(t *testing.T, folder string, components ...string) (agent object, e
 	base := filepath.Join(copied, "base/kustomization.yaml")
 	edited := strings.Replace(read(t, base), "components: []", "components: ["+strings.Join(paths, ", ")+"]", 1)
 	require.NoError(t, os.WriteFile(base, []byte(edited), 0o600))
-	objects, err := decode(t, string(run(t, nil, tool(t, "kustomize"), "build", filepath.Join(copied, folder))))
+	return filepath.Join(copied, folder)
+}
+
+// agentOf returns the agent of a folder with these components.
+func agentOf(t *testing.T, folder string, components ...string) (agent object, env []string) {
+	built := run(t, nil, tool(t, "kustomize"), "build", withComponents(t, folder, components...))
+	objects, err := decode(t, string(built))
 	require.NoError(t, err)
 	_, env = materialize(t, objects, "DaemonSet", "agent")
 	return find(t, objects, "DaemonSet", "agent"), env
@@ -168,36 +194,8 @@ func TestTheAgentOfAnAMDNodeMayOpenItsGPUs(t *testing.T) {
 	assert.True(t, security.Privileged, security)
 	assert.Nil(t, security.AllowPrivilegeEscalation, security)
 	assert.Contains(t, env, "OTELGPU_VENDOR=amd", security)
+	assert.Contains(t, pod.InitContainers[0].Env, envVar{Name: "OTELGPU_VENDOR", Value: "amd"})
+	assert.Contains(t, pod.InitContainers[0].Env, envVar{Name: "OTELGPU_MODE", Value: "sampled"})
 	assert.Empty(t, pod.RuntimeClassName)
 	assert.Equal(t, map[string]string{"feature.node.kubernetes.io/amd-gpu": "true"}, pod.NodeSelector)
-}
-
-// The init container's script runs here, in a folder in place of its volume.
-func TestTheInitContainerGivesWhatTheWorkloadNames(t *testing.T) {
-	folder := t.TempDir()
-	objects, err := decode(t, strings.ReplaceAll(read(t, examples+"kubernetes/workload.yaml"), "/opt/otelgpu", folder))
-	require.NoError(t, err)
-	script := objects[0].Spec.Template.Spec.InitContainers[0].Command
-	for range 2 { // as when a pod restarts
-		run(t, nil, script[0], script[1:]...)
-	}
-	_, env := materialize(t, objects, "Deployment", "inference")
-	for i, variable := range env {
-		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(value, folder) {
-			value, err = filepath.EvalSymlinks(value)
-			require.NoError(t, err)
-			env[i] = name + "=" + value
-		}
-	}
-	assert.Contains(t, env, "OTELGPU_MODE=light")
-	paths := 0
-	itsNodes := []string{"OTELGPU_VENDOR=nvidia"}
-	for _, wanted := range strings.Fields(string(run(t, itsNodes, command, "env", "--mode=light", "--dir", folder))) {
-		if !strings.Contains(wanted, "=/") {
-			continue // a setting at its default
-		}
-		paths++
-		assert.Contains(t, env, wanted)
-	}
-	assert.Positive(t, paths, "otelgpu env printed no path")
 }

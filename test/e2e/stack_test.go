@@ -111,7 +111,9 @@ type selection func(dashboard, panel) bool
 // heldPanels have data only in light mode, servingPanels only for an engine, and fullPanels are all the others.
 func heldPanels(_ dashboard, p panel) bool    { return strings.Contains(p.Title, "Held time") }
 func servingPanels(d dashboard, _ panel) bool { return d.Title == "Model serving" }
-func fullPanels(d dashboard, p panel) bool    { return !heldPanels(d, p) && !servingPanels(d, p) }
+func fullPanels(d dashboard, p panel) bool {
+	return !heldPanels(d, p) && !servingPanels(d, p) && !podPanels(d, p)
+}
 
 // madeUpPanels leaves out the estimate of overhead too, which the made-up GPU's vendor has none of.
 func madeUpPanels(d dashboard, p panel) bool {

@@ -19,18 +19,18 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
-// folderWithBuild returns a new folder that all users may read. It has a copy of the unpacked files, which spares
+// folderWithBuild returns a new folder that all users may read. It has a copy of the compiled files, which spares
 // the compiler.
 func folderWithBuild(t *testing.T) string {
 	folder, err := os.MkdirTemp("", "otelgpu") //nolint:usetesting // A test's own folder is private.
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, os.RemoveAll(folder)) })
 	require.NoError(t, os.Chmod(folder, 0o755))
-	files, err := filepath.Glob(filepath.Join(filepath.Dir(libraryPath(t)), "[^f]*")) // Other tests make front-*.
-	require.NoError(t, err)
-	copied := filepath.Join(folder, filepath.Base(filepath.Dir(files[0])))
+	unpacked := filepath.Dir(libraryPath(t))
+	files := append(glob(t, unpacked+"/lib*.so"), unpacked+"/place-front", unpacked+"/signal-witness")
+	copied := filepath.Join(folder, filepath.Base(unpacked))
 	require.NoError(t, os.Mkdir(copied, 0o755))
-	build(t, slices.Concat([]string{"cp", "-r"}, files, []string{copied})...)
+	build(t, slices.Concat([]string{"cp", "-p"}, files, []string{copied})...)
 	return folder
 }
 

@@ -18,6 +18,11 @@ patches:
             nodeSelector: {$patch: replace, feature.node.kubernetes.io/amd-gpu: "true"}
             tolerations:
               - {key: amd.com/gpu, operator: Exists, effect: NoSchedule}
+            initContainers:
+              - name: files
+                env:
+                  - {name: OTELGPU_VENDOR, value: amd}
+                  - {name: OTELGPU_MODE, value: sampled} # AMD GPUs have no light mode.
             containers:
               - name: agent
                 env:

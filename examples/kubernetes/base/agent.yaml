@@ -16,11 +16,31 @@ spec:
       nodeSelector: {nvidia.com/gpu.deploy.client: "true"}
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
-      hostPID: true # to name the processes that use a GPU
+      hostPID: true # to name the processes that use a GPU, and their pods
       automountServiceAccountToken: false
       securityContext:
         runAsUser: 0 # the host's folder is root's
         supplementalGroups: [4317] # to give the socket to that group
+      initContainers:
+        # It leaves the library and its settings on the node, at the paths that a traced pod sees.
+        # Any variable of `otelgpu env` that you add here is the default of every such pod.
+        - name: files
+          image: otelgpu
+          args: [env, --save]
+          env:
+            - {name: OTELGPU_DIR, value: /otelgpu/files}
+            - {name: OTELGPU_SOCKET, value: /otelgpu/socket/agent.sock}
+            - {name: OTELGPU_VENDOR, value: nvidia}
+            - {name: OTELGPU_MODE, value: light}
+          resources:
+            requests: {cpu: 50m, memory: 64Mi}
+            limits: {memory: 256Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: files, mountPath: /otelgpu/files}
       containers:
         - name: agent
           image: otelgpu
@@ -45,5 +65,7 @@ spec:
           volumeMounts:
             - {name: socket, mountPath: /run/otelgpu}
       volumes:
+        - name: files # It must not be mounted noexec, as /run often is.
+          hostPath: {path: /var/lib/otelgpu, type: DirectoryOrCreate}
         - name: socket
           hostPath: {path: /run/otelgpu, type: DirectoryOrCreate}

@@ -136,7 +136,8 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length) {
 	ENTER(id_of(device));
-	snprintf(uuid, length, "%s-00000000-0000-0000-0000-%012llx", id > MAX_GPUS ? "MIG" : "GPU", U64(id, "uuid"));
+	snprintf(uuid, length, "%s-%08x-0000-0000-0000-%012llx", id > MAX_GPUS ? "MIG" : "GPU", U32(0, "uuid_start"),
+	         U64(id, "uuid"));
 	return NVML_SUCCESS;
 }
 
