@@ -118,6 +118,10 @@ type Sink interface {
 	// missing, or may serve many records.
 	Record(Process, *activity.Record) error
 
+	// Collective takes a collective, whose Correlation is that of its kernel. It has no Scope. If its Time is zero,
+	// it gets the time and the thread of that kernel's call.
+	Collective(Process, *activity.Collective) error
+
 	// Counter describes a counter. The last description holds.
 	Counter(activity.Counter) error
 

@@ -18,17 +18,18 @@ type Sink struct {
 
 // A Process holds what was said of one, in the order of arrival.
 type Process struct {
-	Base      int64
-	Resource  map[string]any
-	Threads   map[uint32]string
-	Devices   map[uint32]activity.Device
-	Ranges    []tracefile.Range
-	Calls     []tracefile.Call
-	Functions []tracefile.Function
-	Links     []tracefile.Link
-	Records   []activity.Record
-	Samples   []activity.CounterSample
-	Lost      map[string]uint64
+	Base        int64
+	Resource    map[string]any
+	Threads     map[uint32]string
+	Devices     map[uint32]activity.Device
+	Ranges      []tracefile.Range
+	Calls       []tracefile.Call
+	Functions   []tracefile.Function
+	Links       []tracefile.Link
+	Records     []activity.Record
+	Collectives []activity.Collective
+	Samples     []activity.CounterSample
+	Lost        map[string]uint64
 }
 
 // Of returns a process with all its parts, which is empty if nothing was said of it.
@@ -94,6 +95,11 @@ func (s *Sink) Link(p tracefile.Process, l tracefile.Link) error { return keep(&
 // Record keeps a copy of r.
 func (s *Sink) Record(p tracefile.Process, r *activity.Record) error {
 	return keep(&s.Of(p).Records, *r)
+}
+
+// Collective keeps a copy of c.
+func (s *Sink) Collective(p tracefile.Process, c *activity.Collective) error {
+	return keep(&s.Of(p).Collectives, *c)
 }
 
 // Counter keeps the last description of each.

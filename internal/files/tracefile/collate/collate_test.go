@@ -21,18 +21,21 @@ import (
 
 // A result is what a run's batches say.
 type result struct {
-	paths    map[string]string // of each record: the spans above it, or "?" if it has no launch
-	records  map[string]activity.Record
-	samples  []activity.CounterSample
-	spans    []string
-	lost     map[string]uint64
-	warnings []error
-	largest  int // records in a batch
+	paths          map[string]string // of each record: the spans above it, or "?" if it has no launch
+	records        map[string]activity.Record
+	samples        []activity.CounterSample
+	spans          []string
+	collectives    map[string]activity.Collective // the last one that has come, at each record
+	lastCollective activity.Collective
+	lost           map[string]uint64
+	warnings       []error
+	largest        int // records in a batch
 }
 
 // collated gives items to a sink, and holds the batches to what an importing bridge expects.
 func collated(t *testing.T, options Options, items ...any) result {
 	got := result{paths: map[string]string{}, records: map[string]activity.Record{}}
+	got.collectives = map[string]activity.Collective{}
 	run := NewRun(func(err error) { got.warnings = append(got.warnings, err) })
 	defer run.Close()
 	run.byLaunch.Memory = 300
@@ -47,6 +50,8 @@ func collated(t *testing.T, options Options, items ...any) result {
 			err = errors.Join(err, sink.Call(1, item))
 		case activity.Record:
 			err = errors.Join(err, sink.Record(1, &item))
+		case activity.Collective:
+			err = errors.Join(err, sink.Collective(1, &item))
 		case activity.CounterSample:
 			err = errors.Join(err, sink.Sample(1, &item))
 		}
@@ -88,8 +93,12 @@ func (got *result) add(t *testing.T, b *activity.Batch, open map[uint64]string) 
 		}
 	}
 	got.largest = max(got.largest, len(b.Records))
+	for _, c := range b.Collectives {
+		got.lastCollective = c
+	}
 	launches := b.Launches
 	for _, r := range b.Records {
+		got.collectives[r.Name] = got.lastCollective
 		got.paths[r.Name] = "?"
 		got.records[r.Name] = r
 		if len(launches) > 0 && launches[0].Correlation == r.Correlation {
@@ -362,4 +371,20 @@ func TestABatchHasFewLongNames(t *testing.T) {
 	got := collated(t, Options{}, items...)
 	assert.Len(t, got.records, len(items))
 	assert.LessOrEqual(t, got.largest, batchText/maxName+1)
+}
+
+func TestACollectiveComesNoLaterThanItsKernel(t *testing.T) {
+	const second = 1_000_000_000
+	launched := activity.Collective{
+		Communicator: 1 << 63, Operation: activity.AllReduce, Sequence: 3, Bytes: 64, Rank: 1, Ranks: 2, Correlation: 1,
+	}
+	withoutCall := activity.Collective{Operation: activity.Send, Time: 2 * second, Thread: 5, Correlation: 2}
+	got := collated(t, Options{},
+		activity.Record{Kind: activity.Kernel, Name: "b", Correlation: 2, Start: 3 * second, End: 4 * second},
+		activity.Record{Kind: activity.Kernel, Name: "a", Correlation: 1, Start: 300, End: 400},
+		withoutCall, launched, tracefile.Call{Thread: 7, Correlation: 1, Start: 100, End: 200})
+	launched.Time = 100 + timelineShift
+	launched.Thread = 7
+	withoutCall.Time += timelineShift
+	assert.Equal(t, map[string]activity.Collective{"a": launched, "b": withoutCall}, got.collectives)
 }

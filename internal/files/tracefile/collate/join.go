@@ -63,6 +63,8 @@ func (r *Run) joinRow(group *correlated, kind uint64, row fields) error {
 	switch kind {
 	case callRow:
 		return r.joinCall(l, row)
+	case collectiveRow:
+		return r.joinCollective(l, row)
 	case recordRow:
 		return r.joinRecord(l, row)
 	default:

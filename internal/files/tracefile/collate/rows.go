@@ -30,6 +30,7 @@ const (
 // The kinds of row. Those of one launch come in this order.
 const (
 	callRow = iota
+	collectiveRow
 	recordRow
 	sampleRow
 )

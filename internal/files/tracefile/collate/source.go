@@ -172,6 +172,8 @@ func (s *Source) take(p *process) {
 		s.takeSample(s.rows.Data)
 	case s.rows.Key[keyWorkKind] == callRow:
 		s.takeCall(s.rows.Data)
+	case s.rows.Key[keyWorkKind] == collectiveRow:
+		s.takeCollective(s.rows.Data)
 	default:
 		s.takeRecord(s.rows.Data)
 	}
