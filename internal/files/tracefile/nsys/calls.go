@@ -19,14 +19,14 @@ var loads = map[int64]string{
 	7: "Lazy Function Loading",
 }
 
-func (e *export) readCalls() {
-	e.readAPICalls()
+func (e *export) readCalls(nccl *ncclTrace) {
+	e.readAPICalls(nccl)
 	e.readLoads("CUPTI_ACTIVITY_KIND_OVERHEAD")
 	e.readLoads("PROFILER_OVERHEAD")
 }
 
 // readAPICalls reads the calls of both CUDA's runtime and its driver, which share a table.
-func (e *export) readAPICalls() {
+func (e *export) readAPICalls(nccl *ncclTrace) {
 	t := e.db.Table("CUPTI_ACTIVITY_KIND_RUNTIME")
 	period := periodOf(t)
 	globalID := t.Need("globalTid")
@@ -47,6 +47,7 @@ func (e *export) readAPICalls() {
 			Start:       start,
 			End:         end,
 		}
+		nccl.addCall(call.Name, globalID.Uint(), start, call.Correlation)
 		call.Error = cuda.ErrorName(result.Uint32(), strings.HasPrefix(call.Name, "cuda"))
 		call.Classify(&functions)
 		e.db.Fail(e.sink.Call(e.process(globalID.Uint()).id, call))

@@ -15,11 +15,15 @@ import (
 func (e *export) describe() {
 	for _, p := range e.processes {
 		e.sink.Origin(p.id, e.path, false)
+		if len(p.devices) > 0 {
+			e.run.workers = append(e.run.workers, p)
+		}
 		if p.pid != 0 {
 			e.addResource(p, activity.Attribute{Key: "process.pid", Value: p.pid})
 		}
 	}
 	e.readPrograms()
+	e.readThreads()
 	e.readMPIRanks()
 	e.readMachine()
 	e.describeDevices()
@@ -41,13 +45,13 @@ func (e *export) readPrograms() {
 	}
 }
 
-// readThreads reads the names that the system has for the threads.
+// readThreads reads the names that the system has for the threads, unless the program has given its own.
 func (e *export) readThreads() {
 	t := e.db.Table("ThreadNames")
 	globalID := t.Find("globalTid")
 	name := t.Find("nameId")
 	for t.Next() {
-		if p := e.knownProcess(globalID.Uint()); p != nil {
+		if p := e.knownProcess(globalID.Uint()); p != nil && !e.namedByNVTX[globalID.Uint()] {
 			e.nameThread(p, threadOf(globalID.Uint()), e.strings.Of(name))
 		}
 	}

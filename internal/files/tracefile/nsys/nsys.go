@@ -1,15 +1,18 @@
 // Package nsys reads the SQLite export of NVIDIA's Nsight Systems.
 //
-// Each table is read in the order of the file: the device's work (work.go), the calls (calls.go) and the NVTX ranges
-// (ranges.go). The processes that those have shown are then described (describe.go). An export has only the tables
-// that it needs, and later schemas add columns, so nearly all of both may be absent.
+// Each table is read in the order of the file: the device's work (work.go), the NVTX ranges (ranges.go) and the calls
+// (calls.go). NCCL's ranges and launches also give collectives (nccl.go). The processes that all those have shown are
+// then described (describe.go). An export has only the tables that it needs, and later schemas add columns, so nearly
+// all of both may be absent.
 package nsys
 
 import (
 	"fmt"
 
+	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile"
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/tracefile/sqlite"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
 const (
@@ -34,6 +37,7 @@ func Recognises(db *sqlite.DB) bool { return db.Has(stringTable) }
 
 type reader struct {
 	processes tracefile.Process // the number of the last
+	workers   []*process        // those that have work on a device
 }
 
 // New returns the reader of one run.
@@ -50,8 +54,9 @@ type export struct {
 	sessionStart int64 // in Unix time, or zero
 	last         int64 // the last end so far
 
-	processes map[uint64]*process // by their global id without the thread
-	entries   int
+	processes   map[uint64]*process // by their global id without the thread
+	namedByNVTX map[uint64]bool     // the global ids of threads
+	entries     int
 }
 
 // A process is one that has work, calls or ranges.
@@ -62,27 +67,48 @@ type process struct {
 	devices    map[uint32]bool // those that have its work
 	lastDevice uint32
 	hasRank    bool
+
+	largestCommunicator communicator // the first of that size
 }
 
 func (r *reader) Read(file tracefile.File, sink tracefile.Sink) error {
 	e := &export{
-		run:       r,
-		db:        file.Database,
-		path:      file.Path,
-		sink:      sink,
-		strings:   file.Database.Texts(stringTable, "value"),
-		processes: map[uint64]*process{},
+		run:         r,
+		db:          file.Database,
+		path:        file.Path,
+		sink:        sink,
+		strings:     file.Database.Texts(stringTable, "value"),
+		processes:   map[uint64]*process{},
+		namedByNVTX: map[uint64]bool{},
 	}
 	e.readSessionStart()
 	e.readWork()
-	e.readCalls()
-	e.readThreads() // A name that the program gave through NVTX replaces the system's.
-	e.readRanges()
+	nccl := e.newNCCLTrace()
+	defer nccl.sorter.Close()
+	e.readRanges(nccl)
+	e.readCalls(nccl)
+	nccl.finish()
 	e.describe()
 	return e.db.Err()
 }
 
-func (r *reader) Finish(tracefile.Sink) error { return nil }
+// Finish takes the ranks from NCCL if nothing else has told any, and one communicator is exactly the run's processes.
+// A rank in any other communicator need not be the rank in the job.
+func (r *reader) Finish(sink tracefile.Sink) error {
+	for _, p := range r.workers {
+		c := p.largestCommunicator
+		if p.hasRank || c.id != r.workers[0].largestCommunicator.id || c.ranks < 2 || int(c.ranks) != len(r.workers) {
+			return nil
+		}
+	}
+	for _, p := range r.workers {
+		rank := activity.Attribute{Key: string(semconv.ProcessRank), Value: int64(p.largestCommunicator.rank)}
+		if err := sink.Resource(p.id, rank); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 func (r *reader) Close() error { return nil }
 
@@ -144,6 +170,6 @@ func put[K comparable, V any](e *export, into map[K]V, key K, value V) {
 	into[key] = value
 	e.entries += len(into) - before
 	if e.entries > maxEntries {
-		e.db.Fail(fmt.Errorf("more processes, devices and NVTX domains than the limit of %d", maxEntries))
+		e.db.Fail(fmt.Errorf("more processes, threads, devices, domains and communicators than the limit of %d", maxEntries))
 	}
 }

@@ -1,6 +1,8 @@
 package nsys
 
 import (
+	"cmp"
+
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/opname"
@@ -73,44 +75,44 @@ func (e *export) readDomains() map[domainKey]string {
 	return domains
 }
 
-func (e *export) readRanges() {
+func (e *export) readRanges(nccl *ncclTrace) {
 	domains := e.readDomains()
 	row := e.events()
+	payloads := e.newPayloadReader(row)
 	for row.Next() {
-		switch row.kind.Int() {
-		case pushedRange, pushedTextRange:
-			e.addRange(row, domains[row.domainKey()], false)
-		case startedRange, startedTextRange:
-			e.addRange(row, domains[row.domainKey()], true)
+		globalID := row.globalID.Uint()
+		switch kind := row.kind.Int(); kind {
+		case pushedRange, pushedTextRange, startedRange, startedTextRange:
+			r := tracefile.Range{
+				Name:     cmp.Or(e.textOf(row), "unnamed"),
+				Thread:   threadOf(globalID),
+				Start:    max(e.time(row.start), 0),
+				End:      e.time(row.end),
+				Detached: kind == startedRange || kind == startedTextRange,
+			}
+			if !row.end.IsNumber() {
+				r.End = max(e.last, r.Start) // It was open when the capture ended, and holds all later work.
+			}
+			nccl.addRange(r.Name, globalID, r.Start, r.End, payloads)
+			e.addRange(e.process(globalID), r, domains[row.domainKey()])
 		case threadName:
-			e.nameThread(e.process(row.globalID.Uint()), threadOf(row.globalID.Uint()), e.textOf(row))
+			put(e, e.namedByNVTX, globalID, true)
+			e.nameThread(e.process(globalID), threadOf(globalID), e.textOf(row))
 		}
 	}
 }
 
-func (e *export) addRange(row *events, domain string, detached bool) {
-	globalID := row.globalID.Uint()
-	p := e.process(globalID)
-	name := e.textOf(row)
-	if name == "" {
-		name = "unnamed"
-	}
+// addRange tells the program's ranges from those of its libraries and of PyTorch's operators, as live capture does.
+func (e *export) addRange(p *process, r tracefile.Range, domain string) {
+	name := r.Name
 	if domain != "" {
 		name = domain + ": " + name
 	}
 	author, _ := opname.OfRange(name)
-	r := tracefile.Range{
-		Name:     opname.WithoutCallDetails(name),
-		Thread:   threadOf(globalID),
-		Start:    max(e.time(row.start), 0),
-		End:      e.time(row.end),
-		Operator: author != opname.Program,
-		Detached: detached,
-	}
-	if !row.end.IsNumber() {
-		r.End = e.last // It was still open when the capture ended.
-	}
-	if tracefile.IsBackward(r.Name) && r.Name != name {
+	r.Operator = author != opname.Program
+	r.Name = opname.WithoutCallDetails(name)
+	isOfPyTorch := r.Name != name
+	if isOfPyTorch && tracefile.IsBackward(r.Name) {
 		r.Operator = true
 		r.Delegated = true
 	}
