@@ -157,6 +157,7 @@ bench-gpu: build
 bench-import: build
 	$(GO) -C tools build -o ../bin/importbench ./importbench
 	bin/importbench
+	bin/importbench -databases 500000
 
 clean:
 	rm -rf bin dist .cache $(addprefix internal/agent/payload/,libotelgpu*.so signal-witness place-front) tools/web/node_modules

@@ -1,5 +1,5 @@
 // Command importbench writes a made-up Kineto trace, and measures otelgpu replay and explain
-// on it beside Python's json.load.
+// on it beside Python's json.load. With -databases it measures the importers of SQLite instead.
 package main
 
 import (
@@ -27,11 +27,15 @@ func main() {
 	otelgpu := flag.String("otelgpu", "bin/otelgpu", "the command to measure")
 	python := flag.String("python", "python3", "the Python to measure")
 	keep := flag.String("trace", "", "only write the trace, to `FILE`")
+	kernels := flag.Int64("databases", 0, "only measure databases of Nsight Systems and rocpd, with `N` kernels")
 	flag.Parse()
 	var err error
-	if *keep != "" {
+	switch {
+	case *keep != "":
 		_, err = create(*keep, *megabytes*1e6)
-	} else {
+	case *kernels > 0:
+		err = compareDatabases(*kernels, *otelgpu, *python)
+	default:
 		err = compare(*megabytes*1e6, *otelgpu, *python)
 	}
 	if err != nil {
