@@ -53,7 +53,7 @@ test-race:
 	$(GO) test -race $(CONCURRENT)
 	for module in $(MODULES); do \
 		$(GO) -C $$module test -race -short -tags nosqlite \
-			$$($(GO) -C $$module list ./... | grep -Ev '$(NO_RACE)' | grep -Fvx "$$($(GO) list $(CONCURRENT))") || exit; done
+			$$($(GO) -C $$module list -tags nosqlite ./... | grep -Ev '$(NO_RACE)' | grep -Fvx "$$($(GO) list $(CONCURRENT))") || exit; done
 
 # Compares our declarations with the vendors' headers, which it installs with micromamba.
 test-layout: fetch-cupti
