@@ -36,7 +36,7 @@ type Collective struct {
 	Bytes uint64
 
 	// Rank is the process's place among the communicator's Ranks. It may differ from the process's rank in the job.
-	// Ranks is zero if both are unknown.
+	// Ranks is zero if unknown, and Rank equals it if that is unknown.
 	Rank, Ranks uint32
 
 	// Time is when the thread called the library to launch the collective.
@@ -48,6 +48,9 @@ type Collective struct {
 	Scope       uint64
 	Correlation uint64
 }
+
+// HasRank reports whether the process's place in the communicator is known.
+func (c *Collective) HasRank() bool { return c.Rank < c.Ranks }
 
 // BusBytes returns how many bytes the collective sends over each rank's link, as nccl-tests reckons them. Divided by
 // the collective's time they give its bus bandwidth. The result is zero if that is unknown.

@@ -98,8 +98,10 @@ func writeCollective(to SpanWriter, c *activity.Collective) {
 	if c.Sequence != 0 {
 		to.Int(semconv.CollectiveSequence, int64(c.Sequence))
 	}
-	if c.Ranks != 0 {
+	if c.HasRank() {
 		to.Int(semconv.CollectiveRank, int64(c.Rank))
+	}
+	if c.Ranks != 0 {
 		to.Int(semconv.CollectiveRanks, int64(c.Ranks))
 	}
 }

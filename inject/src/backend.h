@@ -7,7 +7,30 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "system.h"
+
 #pragma GCC visibility push(hidden)
+
+enum { MAX_PERIODS = 128 };
+
+// Younger work is left out of a backlog, so that a job that runs well has none.
+#define BACKLOG_AGE SECOND
+
+// A backlog says when the work was launched that has not ended by now, as far as it may be a collective's.
+struct backlog {
+	int64_t now;
+	size_t count;
+	struct period {
+		int64_t from;
+		int64_t until;
+	} periods[MAX_PERIODS];
+};
+
+static inline void backlog_add(struct backlog *backlog, int64_t from, int64_t until) {
+	if (backlog->count == MAX_PERIODS || backlog->now - from < BACKLOG_AGE) return;
+	backlog->periods[backlog->count] = (struct period){from, until};
+	backlog->count++;
+}
 
 // These functions are called under the GPU lock, unless their comment says otherwise.
 struct backend {
@@ -55,6 +78,9 @@ struct backend {
 
 	// Waits a little for running work that a flush does not deliver, and reports it.
 	void (*finish_work)(void);
+
+	// Adds to a backlog, just after a flush. Returns false if that cannot be known just now.
+	bool (*list_backlog)(struct backlog *);
 
 	// Forgets what the reader has been told in events, under the state lock, since there will be a new reader.
 	void (*forget_reader)(void);

@@ -35,6 +35,9 @@ enum event_type {
 	EVENT_LAYER,
 	EVENT_PLACE,
 	EVENT_CLONE,
+	EVENT_COLLECTIVE,
+	EVENT_PROGRESS,
+	EVENT_BACKLOG,
 };
 
 enum {
@@ -271,6 +274,57 @@ void otelgpu_event_failure(const struct failure *failure) {
 	char *end = append_names(event.text, failure->error, failure->call);
 	size_t size = (size_t)(end - (char *)&event);
 	if (fits_beside_reserve(size)) put(&event, size);
+}
+
+struct collective_event {
+	struct header header;
+	uint64_t communicator;
+	uint64_t sequence;
+	uint64_t bytes;
+	uint32_t rank;
+	uint32_t ranks;
+	uint32_t operation;
+	uint32_t flags; // of a progress
+};
+
+static struct collective_event event_of(enum event_type type, const struct collective *collective) {
+	return (struct collective_event){
+		.header = {type, collective->tid, collective->scope, collective->time},
+		.communicator = collective->communicator,
+		.sequence = collective->sequence,
+		.bytes = collective->bytes,
+		.rank = collective->rank,
+		.ranks = collective->ranks,
+		.operation = collective->operation,
+	};
+}
+
+// If a collective finds no room, the reader knows its kernel only by name.
+void otelgpu_event_collective(const struct collective *collective) {
+	struct collective_event event = event_of(EVENT_COLLECTIVE, collective);
+	put_work(&event, sizeof event);
+}
+
+bool otelgpu_event_progress(const struct progress *progress) {
+	enum { FLAG_COUNTED = 1, FLAG_CLOSED = 2 };
+	struct {
+		struct collective_event latest;
+		int64_t returned;
+		uint64_t entered;
+	} event = {event_of(EVENT_PROGRESS, &progress->latest), progress->returned, progress->entered};
+	event.latest.flags = (progress->is_counted ? FLAG_COUNTED : 0) | (progress->is_closed ? FLAG_CLOSED : 0);
+	return fits_beside_reserve(sizeof event) && put(&event, sizeof event);
+}
+
+bool otelgpu_event_backlog(int64_t now, const struct period *periods, size_t count) {
+	static struct {
+		struct header header;
+		struct period periods[MAX_PERIODS];
+	} event;
+	event.header = (struct header){.type = EVENT_BACKLOG, .time = now};
+	memcpy(event.periods, periods, count * sizeof *periods);
+	size_t size = sizeof event.header + count * sizeof *periods;
+	return fits_beside_reserve(size) && put(&event, size);
 }
 
 bool otelgpu_event_symbol(uint16_t number, const char *symbol) {

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "backend.h"
 #include "policy.h"
 #include "python_frames.h"
 #include "scope.h"
@@ -39,7 +40,8 @@ struct run_report {
 	int64_t end;
 	uint64_t stream;
 	uint32_t device;
-	bool untimed; // its start and end are not known
+	bool untimed;           // its start and end are not known
+	bool may_be_collective; // one of its kernels may carry out a collective
 };
 
 enum { TALLY_MEMORY_SHIFT = 4 };
@@ -98,6 +100,43 @@ struct failure {
 	const char *call;  // cut likewise, or NULL
 };
 
+// The values are part of the protocol.
+enum operation {
+	OPERATION_ALL_REDUCE = 1,
+	OPERATION_ALL_GATHER,
+	OPERATION_REDUCE_SCATTER,
+	OPERATION_ALL_TO_ALL,
+	OPERATION_BROADCAST,
+	OPERATION_REDUCE,
+	OPERATION_GATHER,
+	OPERATION_SCATTER,
+	OPERATION_SEND,
+	OPERATION_RECEIVE,
+	OPERATION_SEND_RECEIVE,
+	OPERATION_MIXED_GROUP,
+};
+
+// These two become an activity.Collective and an activity.Progress, which explain the fields.
+struct collective {
+	uint64_t communicator;
+	uint64_t sequence;
+	uint64_t bytes;
+	uint32_t rank;
+	uint32_t ranks;
+	enum operation operation;
+	uint32_t tid;
+	uint64_t scope;
+	int64_t time;
+};
+
+struct progress {
+	struct collective latest;
+	int64_t returned;
+	uint64_t entered;
+	bool is_counted;
+	bool is_closed;
+};
+
 struct device_description {
 	uint32_t ordinal;
 	uint8_t uuid[16];
@@ -140,6 +179,11 @@ bool otelgpu_event_training_step(uint64_t scope, const struct otelgpu_hook_train
 bool otelgpu_event_call(const struct host_call *);
 
 void otelgpu_event_failure(const struct failure *);
+
+// These tell of collectives. A backlog has the periods in which work was launched that has not ended by now.
+void otelgpu_event_collective(const struct collective *);
+bool otelgpu_event_progress(const struct progress *);
+bool otelgpu_event_backlog(int64_t now, const struct period *, size_t count);
 
 // Adds a log to a scope, or to none if scope is zero.
 bool otelgpu_event_log(uint32_t tid, uint64_t scope, const char *text);

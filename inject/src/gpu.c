@@ -134,6 +134,15 @@ void otelgpu_gpu_flush(void) {
 	otelgpu_gpu_unlock();
 }
 
+bool otelgpu_gpu_list_backlog(struct backlog *backlog) {
+	otelgpu_gpu_lock();
+	const struct backend *backend = otelgpu_backend();
+	bool has_none = !otelgpu_backend_is_running() || !backend->list_backlog;
+	bool is_known = has_none || backend->list_backlog(backlog);
+	otelgpu_gpu_unlock();
+	return is_known;
+}
+
 // This flushes until the vendor's library has given back all buffers. Unlike the exit, it never forces that, since a
 // forced flush can crash a thread that is still launching.
 void otelgpu_gpu_flush_all_locked(void) {

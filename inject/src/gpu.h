@@ -39,6 +39,9 @@ void otelgpu_gpu_reclaim(void);
 // Moves the records of finished work into the ring.
 void otelgpu_gpu_flush(void);
 
+// Adds the back end's work to a backlog, just after a flush. Returns false if that cannot be known just now.
+bool otelgpu_gpu_list_backlog(struct backlog *);
+
 // Does the same, and waits a little for running work. It gives up if the lock is not to be had.
 void otelgpu_gpu_flush_all(void);
 

@@ -16,6 +16,7 @@
 #include "light_ticks.h"
 #include "lock.h"
 #include "log.h"
+#include "nvidia_session.h"
 #include "system.h"
 #include "window.h"
 
@@ -151,6 +152,16 @@ static void stop(bool was_running) {
 	report_runs(true);
 }
 
+static bool list_backlog(struct backlog *backlog) {
+	if (!otelgpu_contexts_lock_by(otelgpu_deadline_in(TICK))) return false;
+	// The open runs come first, so that one which is closed meanwhile is not missed.
+	otelgpu_streams_list_backlog(backlog);
+	otelgpu_runs_list_backlog(backlog);
+	otelgpu_contexts_unlock();
+	// CUPTI has buffers only during a profile window.
+	return otelgpu_session_list_backlog(backlog);
+}
+
 // The names and the devices are sent again with the next run that needs them.
 static void forget_reader(void) {
 	otelgpu_kernels_restate();
@@ -178,5 +189,6 @@ const struct backend otelgpu_light = {
 	.runs_beside_profilers = true,
 	.end_scope = end_scope,
 	.finish_work = finish_work,
+	.list_backlog = list_backlog,
 	.forget_reader = forget_reader,
 };

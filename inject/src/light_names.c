@@ -18,6 +18,7 @@ enum {
 // A name's number is its slot in this hash table. Slot zero is not used, and a slot that is filled never changes.
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static const char *names[SLOTS];
+static bool is_of_nccl[SLOTS];
 static size_t name_count;
 static size_t name_bytes;
 
@@ -48,6 +49,7 @@ uint16_t otelgpu_kernel_number(void *kernel) {
 	size_t slot = slot_of(name, length);
 	if (!names[slot] && name_count < MAX_NAMES && name_bytes + length <= MAX_BYTES) {
 		names[slot] = strndup(name, length);
+		is_of_nccl[slot] = strstr(name, "nccl") != NULL;
 		name_count++;
 		name_bytes += length;
 	}
@@ -55,6 +57,8 @@ uint16_t otelgpu_kernel_number(void *kernel) {
 	pthread_mutex_unlock(&table_lock);
 	return number;
 }
+
+bool otelgpu_kernel_may_be_collective(uint16_t number) { return !number || is_of_nccl[number]; }
 
 bool otelgpu_kernel_announce(uint16_t number) {
 	if (!number || announced[number]) return true;

@@ -11,6 +11,9 @@
 // The caller is inside the gate.
 uint16_t otelgpu_kernel_number(void *kernel);
 
+// Reports whether a kernel with this number may carry out a collective: it is NCCL's, or its name is not known.
+bool otelgpu_kernel_may_be_collective(uint16_t number);
+
 // The callers of these two hold the state lock.
 
 // Sends a name unless the reader has it. Returns false if the ring has no room.

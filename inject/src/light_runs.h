@@ -25,6 +25,9 @@ bool otelgpu_runs_collect(void);
 // Does the same until none is left, or until the deadline.
 void otelgpu_runs_collect_by(int64_t deadline);
 
+// Adds the runs to a backlog that wait for their end and may be collectives, oldest first.
+void otelgpu_runs_list_backlog(struct backlog *);
+
 // Reports the runs of a context without their time, or with NULL those of all contexts. It does not call the driver.
 void otelgpu_runs_abandon(const struct context *);
 

@@ -74,6 +74,9 @@ void otelgpu_streams_forget(const struct context *, uint64_t thread);
 // are idle or long, and finds out which contexts are crowded. The caller holds the contexts lock.
 int64_t otelgpu_streams_look(bool is_tick);
 
+// Adds the open runs to a backlog that may be collectives. An old run is open only while its stream is not idle.
+void otelgpu_streams_list_backlog(struct backlog *);
+
 #pragma GCC visibility pop
 
 #endif

@@ -3,6 +3,7 @@
 #include "cuda_abi.h"
 #include "driver.h"
 #include "light_captures.h"
+#include "light_names.h"
 #include "light_runs.h"
 #include "light_ticks.h"
 #include "system.h"
@@ -50,6 +51,7 @@ static void submit(struct stream *stream, bool is_whole) {
 		.launched = stream->launched,
 		.stream = stream->id,
 		.device = stream->context->device.ordinal,
+		.may_be_collective = stream->may_be_collective,
 	};
 	const struct tallies *tallies = &stream->tallies;
 	otelgpu_run_submit(stream->context, &report, tallies->list, tallies->count, stream->start, stream->end);
@@ -89,6 +91,7 @@ void otelgpu_timing_open(struct stream *stream, const struct launcher *launcher)
 	stream->first = NULL;
 	stream->last = NULL;
 	if (stream->is_unfamiliar) stream->is_unfamiliar = false;
+	if (stream->may_be_collective) stream->may_be_collective = false;
 	stream->tid = launcher->tid;
 	stream->scope = launcher->scope;
 	stream->thread = launcher->thread;
@@ -106,6 +109,7 @@ void otelgpu_timing_count(struct stream *stream, const struct driver_call *call)
 		known->has_begun = true;
 	}
 	if (call->kind == CALL_COPY || call->kind == CALL_SET) known->has_ended = true;
+	if (call->kind == CALL_KERNEL && otelgpu_kernel_may_be_collective(known->name)) stream->may_be_collective = true;
 	stream->last = known;
 	stream->launches++;
 }

@@ -175,5 +175,6 @@ const struct backend otelgpu_nvidia = {
 	.refuse_graphs = refuse_graphs,
 	.want_counters = otelgpu_counters_want,
 	.step_aside = step_aside,
+	.list_backlog = otelgpu_session_list_backlog,
 	.sees_profiler_calls = otelgpu_callbacks_are_subscribed,
 };

@@ -4,6 +4,7 @@
 
 #include "cupti_backlog.h"
 #include "cupti_buffers.h"
+#include "cupti_leases.h"
 #include "cupti_loader.h"
 #include "log.h"
 #include "ring.h"
@@ -53,6 +54,19 @@ void otelgpu_session_count_dropped(void) {
 void otelgpu_session_flush(void) {
 	otelgpu_cupti.flush(0);
 	otelgpu_session_count_dropped();
+}
+
+// CUPTI gives work its place in a buffer at its launch, and keeps the buffer until all of that work has ended. Later
+// buffers may only be queued behind the oldest, so they tell nothing.
+bool otelgpu_session_list_backlog(struct backlog *backlog) {
+	static struct otelgpu_oldest_lease last;
+	static int64_t filled_until;
+	struct otelgpu_oldest_lease oldest = otelgpu_leases_oldest();
+	// A flush ends the buffers that are being filled. Even so, one may take work until another has been asked for.
+	if (oldest.number != last.number || last.is_newest) filled_until = backlog->now;
+	last = oldest;
+	if (oldest.number) backlog_add(backlog, oldest.began * MILLISECOND, filled_until);
+	return true;
 }
 
 void otelgpu_session_drain(void) {

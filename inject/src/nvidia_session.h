@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "backend.h"
+
 #pragma GCC visibility push(hidden)
 
 // Loads CUPTI unless it is loaded. On a failure it returns false, and writes the cause and the remedy.
@@ -27,6 +29,10 @@ void otelgpu_session_drain(void);
 
 // Does the same at the exit, where CUPTI is about to be torn down.
 void otelgpu_session_drain_at_exit(void);
+
+// Adds to a backlog the period in which the work of CUPTI's oldest buffer was launched, and returns true. It is called
+// just after a flush, under the GPU lock.
+bool otelgpu_session_list_backlog(struct backlog *);
 
 #pragma GCC visibility pop
 

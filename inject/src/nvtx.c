@@ -2,8 +2,10 @@
 //
 // A pushed range is a scope on the thread's stack. A range that is started and ended by id is only a span, since no
 // thread is inside it. A mark is a log. The handle of a domain or of a registered string is an interned name.
+// The ranges of NCCL's domain also go to nccl.c, with their payloads. No other payload is read.
 
 #define _GNU_SOURCE
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <wchar.h>
@@ -11,6 +13,8 @@
 #include "base.h"
 #include "capture_state.h"
 #include "names.h"
+#include "nccl.h"
+#include "nccl_payloads.h"
 #include "nvtx_abi.h"
 #include "process.h"
 #include "system.h"
@@ -28,6 +32,10 @@ enum {
 	REPLACEMENT_CHARACTER = 0xfffd,                 // stands for a value above that
 	MAX_UTF8 = 4,                                   // bytes of one code point
 };
+
+static _Atomic handle nccl_domain;
+
+static bool is_nccl(handle domain) { return domain && domain == nccl_domain; }
 
 // Writes a code point in UTF-8, and returns the number of bytes.
 static size_t put_utf8(char *out, uint32_t code_point) {
@@ -82,18 +90,22 @@ static const void *closer_of(handle domain) { return domain ? (const void *)doma
 
 // Each of NVTX's calls comes down to one of the next functions. A NULL domain is the default one.
 
-static int push(handle domain, const char *text) {
+static int push_with(handle domain, const char *text, const struct abi_nvtx_payload *payloads, size_t count) {
 	name_buffer buffer;
 	struct scope_options options = {.kind = KIND_RANGE, .name = full_name(domain, text, buffer)};
 	int depth = NO_DEPTH;
 	otelgpu_process_enter();
-	otelgpu_thread_push(&options, closer_of(domain), &depth);
+	otelgpu_status status = otelgpu_thread_push(&options, closer_of(domain), &depth);
+	if (is_nccl(domain)) otelgpu_nccl_begin(text, payloads, count, status == OTELGPU_OK);
 	return depth;
 }
 
-static int domain_pop(handle domain) {
+static int push(handle domain, const char *text) { return push_with(domain, text, NULL, 0); }
+
+static int pop_payload(handle domain, const struct abi_nvtx_payload *payloads, size_t count) {
 	int depth;
 	otelgpu_process_enter();
+	if (is_nccl(domain)) otelgpu_nccl_end(payloads, count);
 	otelgpu_status status = otelgpu_thread_pop(closer_of(domain), &depth);
 	return status == OTELGPU_OK ? depth : NO_DEPTH;
 }
@@ -126,6 +138,7 @@ static handle intern_a(const char *text) {
 // than all of light mode.
 static handle create_domain(const char *name) {
 	handle domain = intern_a(name);
+	if (name && strcmp(name, "NCCL") == 0) nccl_domain = domain;
 	bool is_of_xla = name && strcmp(name, "TSL") == 0;
 	return is_of_xla && otelgpu_capture_mode() == MODE_LIGHT ? NULL : domain;
 }
@@ -139,7 +152,13 @@ static void name_thread(uint32_t tid, const char *name) {
 
 // These have NVTX's signatures. As in its names, _a takes a string, _w a wide string, and _ex a struct of attributes.
 
-static int domain_push(handle domain, attributes event) { return push(domain, message_of(event, (name_buffer){0})); }
+static int domain_push(handle domain, attributes event) {
+	name_buffer buffer;
+	const char *text = message_of(event, buffer);
+	bool has_payloads = text && event->payloadType == ABI_NVTX_PAYLOAD_TYPE_EXT && event->reserved0 > 0;
+	return has_payloads ? push_with(domain, text, event->payload, (size_t)event->reserved0) : push(domain, text);
+}
+static int domain_pop(handle domain) { return pop_payload(domain, NULL, 0); }
 static int push_ex(attributes event) { return domain_push(NULL, event); }
 static int push_a(const char *text) { return push(NULL, text); }
 static int push_w(const wchar_t *text) { return push(NULL, narrow(text, (name_buffer){0})); }
@@ -215,11 +234,15 @@ EXPORT int InitializeInjectionNvtx2(const void *(*export_table)(uint32_t id)) {
 }
 
 // The payload extension opens and closes the same ranges: NCCL pushes one plainly and pops it with a payload.
-// Payloads, which may hold the name, are not read.
+// A name that only a payload holds is not read.
 
 static int push_payload(handle domain, UNUSED const void *data, UNUSED size_t count) { return push(domain, NULL); }
 
-static int pop_payload(handle domain, UNUSED const void *data, UNUSED size_t count) { return domain_pop(domain); }
+// Returns the schema's id. One that has chosen none gets what NVTX returns when there is no tool.
+static uint64_t register_schema(handle domain, const struct abi_nvtx_schema *schema) {
+	if (is_nccl(domain)) otelgpu_nccl_register_schema(schema);
+	return schema && schema->fieldMask & NVTX_SCHEMA_HAS_ID ? schema->schemaId : UINT64_MAX;
+}
 
 static uint64_t start_payload(handle domain, UNUSED const void *data, UNUSED size_t count) {
 	return start(domain, NULL);
@@ -233,8 +256,10 @@ static uint8_t is_enabled(UNUSED handle domain) { return 1; }
 // NVTX calls this for each extension that a library uses. It returns 1 for success, even for one that it ignores.
 EXPORT int InitializeInjectionNvtxExtension(struct abi_nvtx_extension *module) {
 	if (module->moduleId != ABI_NVTX_EXT_PAYLOAD_MODULEID || !module->segmentsCount) return 1;
-	if (module->segments->slotCount <= ABI_NVTX3EXT_CBID_nvtxRangeEndPayload) return 1;
+	if (!module->segments->slotCount) return 1;
 	intptr_t *slots = module->segments->functionSlots;
+	slots[ABI_NVTX3EXT_CBID_nvtxPayloadSchemaRegister] = (intptr_t)register_schema;
+	if (module->segments->slotCount <= ABI_NVTX3EXT_CBID_nvtxRangeEndPayload) return 1;
 	slots[ABI_NVTX3EXT_CBID_nvtxRangePushPayload] = (intptr_t)push_payload;
 	slots[ABI_NVTX3EXT_CBID_nvtxRangePopPayload] = (intptr_t)pop_payload;
 	slots[ABI_NVTX3EXT_CBID_nvtxRangeStartPayload] = (intptr_t)start_payload;

@@ -12,7 +12,9 @@
 #include "base.h"
 #include "capture_state.h"
 #include "capture_switch.h"
+#include "communicators.h"
 #include "console.h"
+#include "deadline.h"
 #include "events.h"
 #include "goroutine_scopes.h"
 #include "gpu.h"
@@ -20,6 +22,7 @@
 #include "light.h"
 #include "lock.h"
 #include "log.h"
+#include "nccl.h"
 #include "nvidia.h"
 #include "reader.h"
 #include "rings.h"
@@ -74,6 +77,7 @@ static void notice_fork(void) {
 	otelgpu_goroutines_forked();
 	otelgpu_console_forked();
 	otelgpu_stacks_forked();
+	otelgpu_communicators_forked();
 }
 
 // Covers the ways in which a Python ends without C's exit handlers. It does nothing in another program.
@@ -99,6 +103,7 @@ static void set_up(void) {
 	otelgpu_read_settings();
 	otelgpu_capture_init(otelgpu_settings.mode, otelgpu_settings.share);
 	otelgpu_threads_init();
+	otelgpu_nccl_init();
 	otelgpu_gpu_init(&gpu_setup, cuda_backend());
 	pthread_atfork(before_fork, after_fork_in_parent, notice_fork);
 }
@@ -115,6 +120,7 @@ static void restate_events(void) {
 	otelgpu_scopes_restate();
 	otelgpu_threads_restate();
 	otelgpu_stacks_restate();
+	otelgpu_communicators_restate();
 	if (otelgpu_backend()->forget_reader) otelgpu_backend()->forget_reader();
 	otelgpu_unlock();
 }
@@ -137,9 +143,28 @@ static bool is_last_thread(void) {
 	return state == 'Z' && threads == 2;
 }
 
+// Tells the reader how far the collectives have come, and which of them are stuck.
+static void report_collectives(void) {
+	if (!otelgpu_communicators_any()) return;
+	struct backlog backlog = {.now = otelgpu_now()};
+	bool is_known = otelgpu_gpu_list_backlog(&backlog);
+	otelgpu_lock();
+	otelgpu_communicators_report(is_known ? &backlog : NULL);
+	otelgpu_unlock();
+}
+
+// Tells it the final counts, which say whether the other ranks wait for this one.
+static void report_last_collectives(void) {
+	// A signal handler that calls exit may have interrupted this very thread under the state lock.
+	if (!otelgpu_communicators_any() || !otelgpu_state_lock_by(otelgpu_deadline_in(POLL_EVERY))) return;
+	otelgpu_communicators_report(NULL);
+	otelgpu_unlock();
+}
+
 static void flush_periodically(void) {
 	otelgpu_reader_connect();
 	otelgpu_gpu_flush();
+	report_collectives();
 	// Some scopes may have found the ring full.
 	otelgpu_lock();
 	if (otelgpu_capture_is_on()) otelgpu_scopes_announce();
@@ -214,6 +239,7 @@ void otelgpu_process_flush(void) {
 	NO_CANCELLATION;
 	sigset_t mask = otelgpu_termination_defer();
 	otelgpu_gpu_flush_all();
+	report_last_collectives();
 	otelgpu_reader_connect();
 	otelgpu_termination_resume(&mask);
 }
@@ -224,6 +250,7 @@ void otelgpu_process_finish(void) {
 	sigset_t mask = otelgpu_termination_defer();
 	otelgpu_console_close();
 	otelgpu_gpu_stop();
+	report_last_collectives();
 	otelgpu_reader_connect();
 	otelgpu_termination_resume(&mask);
 }

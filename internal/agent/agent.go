@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/agent/hangs"
 	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/calltree"
 	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/report"
 	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/timeline"
@@ -50,6 +51,7 @@ type Agent struct {
 	processes   processTable
 	machine     *machine
 	losses      *losses
+	hangs       *hangs.Board
 	sawResumed  atomic.Bool // Some process has counted the restart of its reader.
 
 	stopping chan struct{}
@@ -75,6 +77,7 @@ func New(socket *os.File, options Options) (*Agent, error) {
 		warned:      map[string]bool{},
 	}
 	a.machine = a.newMachine()
+	a.hangs = hangs.NewBoard(a.warn)
 	a.losses = newLosses(options.Queue)
 	a.options.Bridge.Node = a.machine.pipeline.Node()
 	return a, nil

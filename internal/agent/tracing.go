@@ -89,6 +89,7 @@ func (a *Agent) newTracedProcess(p *process, rings *remote.Source) (t *tracedPro
 	t.sink = otlpsink.New(context.Background(), t.lane, resource.Empty())
 	t.sink.SetMetricsInterval(a.options.MetricsInterval)
 	outputs := a.outputs(t.sink)
+	outputs.Observers = append(outputs.Observers, a.hangs.NewObserver(p.pid))
 	if a.options.Report != nil {
 		outputs.Observers = append(outputs.Observers, t.report.Observer())
 	}

@@ -249,6 +249,16 @@ func TestLayoutOfNVTXInjection(t *testing.T) {
 			SAME(offsetof(struct abi_nvtx_segment, slotCount), offsetof(nvtxExtModuleSegment_t, slotCount));
 			SAME(offsetof(struct abi_nvtx_segment, functionSlots),
 				offsetof(nvtxExtModuleSegment_t, functionSlots));
+			SAME(offsetof(struct abi_nvtx_attributes, payloadType), offsetof(nvtxEventAttributes_t, payloadType));
+			SAME(offsetof(struct abi_nvtx_attributes, reserved0), offsetof(nvtxEventAttributes_t, reserved0));
+			SAME(offsetof(struct abi_nvtx_attributes, payload), offsetof(nvtxEventAttributes_t, payload));
+			SAME(offsetof(struct abi_nvtx_payload, size), offsetof(nvtxPayloadData_t, size));
+			SAME(offsetof(struct abi_nvtx_payload, payload), offsetof(nvtxPayloadData_t, payload));
+			SAME(offsetof(struct abi_nvtx_schema, entries), offsetof(nvtxPayloadSchemaAttr_t, entries));
+			SAME(offsetof(struct abi_nvtx_schema, schemaId), offsetof(nvtxPayloadSchemaAttr_t, schemaId));
+			SAME(offsetof(struct abi_nvtx_schema_entry, name), offsetof(nvtxPayloadSchemaEntry_t, name));
+			SAME(offsetof(struct abi_nvtx_schema_entry, offset), offsetof(nvtxPayloadSchemaEntry_t, offset));
+			SAME(sizeof(struct abi_nvtx_schema_entry), sizeof(nvtxPayloadSchemaEntry_t));
 			SAME(sizeof(struct abi_nvtx_attributes), sizeof(nvtxEventAttributes_t));`)
 	})
 }

@@ -108,7 +108,7 @@ func (all *communicators) find(c *activity.Collective) *communicator {
 			return all.find(&activity.Collective{})
 		}
 		m.labels = []attribute.KeyValue{semconv.CollectiveCommunicator.String(FormatCommunicator(m.id))}
-		if c.Rank < c.Ranks {
+		if c.HasRank() {
 			m.labels = append(m.labels, semconv.CollectiveRank.Int64(int64(c.Rank)))
 		}
 	}

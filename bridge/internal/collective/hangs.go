@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// launchDelay is how long after its call has returned a collective may be launched. NCCL launches those of a
-	// non-blocking communicator on a thread of its own.
+	// launchDelay is how long after its call has returned a collective may be launched, unless another is
+	// called first. NCCL launches those of a non-blocking communicator on a thread of its own.
 	launchDelay = int64(100 * time.Millisecond)
 
 	// maxPeriods bounds the periods of a backlog.
@@ -57,7 +57,11 @@ func (st *Stage) setBacklog(b *activity.Backlog) {
 // that makes a hang. A call may also lack a record because it launched nothing, because it was captured into a
 // graph, or because the record was lost.
 func (st *Stage) isInBacklog(c *call) bool {
-	latestLaunch := max(c.Time, c.group.returned) + launchDelay
+	returned := max(c.Time, c.group.returned)
+	latestLaunch := returned + launchDelay
+	if c.group.followed != 0 {
+		latestLaunch = max(returned, min(latestLaunch, c.group.followed-1))
+	}
 	return slices.ContainsFunc(st.backlog.Launched, func(p activity.Period) bool {
 		return p.From <= latestLaunch && c.Time <= p.Until
 	})

@@ -86,6 +86,7 @@ type Stage struct {
 	byCorrelation aging.Map[uint64, *group]
 	ended         []*group // those that have had a kernel, in that order
 
+	latest  *group  // the last that was called
 	open    []*call // those that may not have ended, in the order of their calls
 	calls   uint64  // the number that there have been
 	backlog activity.Backlog
@@ -97,6 +98,7 @@ type Stage struct {
 type group struct {
 	calls    []*call
 	returned int64 // when the library's call returned, or zero if that is unknown
+	followed int64 // when the next group was called, or zero
 	inferred bool
 
 	parts     []part // one for each device
@@ -154,10 +156,10 @@ func (st *Stage) newCall(given *activity.Collective, g *group) *call {
 	if c.Bytes > maxBytes {
 		c.Bytes = 0
 	}
-	if c.Ranks > maxRanks || c.Rank >= c.Ranks {
-		c.Rank = 0
+	if c.Ranks > maxRanks {
 		c.Ranks = 0
 	}
+	c.Rank = min(c.Rank, c.Ranks)
 	c.communicator = st.communicators.find(&c.Collective)
 	g.calls = append(g.calls, c)
 	return c
@@ -178,6 +180,10 @@ func (st *Stage) addCall(given *activity.Collective) {
 		return
 	}
 	table.Put(key, g)
+	if st.latest != nil && !known && given.Time > st.latest.calls[0].Time {
+		st.latest.followed = given.Time
+	}
+	st.latest = g
 	c := st.newCall(given, g)
 	c.communicator.enter(c.Sequence)
 	c.communicator.lastCall = max(c.communicator.lastCall, c.Time)

@@ -145,6 +145,12 @@ func (e *events) add(b *activity.Batch, event []byte) {
 		e.addFailure(b, activity.Failure{Scope: id, Thread: thread, Time: time}, body)
 	case eventCall:
 		e.addCall(b, activity.Call{Scope: id, Thread: thread, Start: time}, body)
+	case eventCollective:
+		addCollective(b, activity.Collective{Scope: id, Thread: thread, Time: time}, body)
+	case eventProgress:
+		addProgress(b, activity.Collective{Scope: id, Thread: thread, Time: time}, body)
+	case eventBacklog:
+		addBacklog(b, time, body)
 	case eventFolders, eventCode, eventFrames, eventLayer, eventPlace, eventClone:
 		if e.stacks == nil {
 			e.stacks = newStackEvents()

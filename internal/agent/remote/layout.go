@@ -50,6 +50,13 @@ const (
 	eventClone   = 24 // the id of a graph's node, and as a uint64 that of the node that it is a copy of
 )
 
+// The types of event for collectives.
+const (
+	eventCollective = 25 // the id of the scope that launches it, and a collective
+	eventProgress   = 26 // the same for a communicator's latest collective, and the communicator's state
+	eventBacklog    = 27 // no id, and periods
+)
+
 // What the library counts in the header of the ring of events, in place of writing an event.
 const (
 	countUnannounced = 64 // scopes that ended before the ring had room for their beginning
@@ -194,6 +201,32 @@ const (
 
 	flagFinal     = 1 // the program's allocator has given up
 	flagHasDevice = 2 // the device is known
+)
+
+// The offsets in the bodies of eventCollective and eventProgress.
+const (
+	collectiveCommunicator = 0  // uint64
+	collectiveSequence     = 8  // uint64
+	collectiveBytes        = 16 // uint64
+	collectiveRank         = 24 // uint32
+	collectiveRanks        = 28 // uint32
+	collectiveOperation    = 32 // uint32, an index of operations
+	collectiveSize         = 40
+
+	progressFlags    = 36 // uint32
+	progressReturned = 40 // int64
+	progressEntered  = 48 // uint64
+	progressSize     = 56
+
+	flagCounted = 1 // the communicator's collectives have sequence numbers
+	flagClosed  = 2 // it has been destroyed or aborted
+)
+
+// The offsets in each period of eventBacklog.
+const (
+	periodFrom  = 0 // int64
+	periodUntil = 8 // int64
+	periodSize  = 16
 )
 
 // The offsets in the body of eventCode.

@@ -90,6 +90,12 @@ func operationOf(function string) string {
 	case name == "oneRankReduce":
 		return "" // It stands for any reduction on a communicator of one rank.
 	}
+	return OperationIn(words)
+}
+
+// OperationIn returns the collective that some words in lower case name, with or without underscores between them.
+// It returns the empty string if there is none.
+func OperationIn(words string) string {
 	letters := strings.NewReplacer("_", "", "all2all", "alltoall").Replace(words)
 	for _, operation := range operations {
 		if strings.Contains(letters, strings.ReplaceAll(operation, "_", "")) {

@@ -17,6 +17,7 @@ struct lease {
 	struct lease *next;
 	uint8_t *buffer;
 	size_t size;
+	uint64_t number;
 	uint64_t period; // The period in which it began.
 	int64_t began;   // In milliseconds of the monotonic clock.
 	bool given_up;
@@ -28,6 +29,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 // The leases are listed in the order of their beginnings.
 static struct lease *oldest;
 static struct lease **end = &oldest;
+static uint64_t last_number;
 static size_t held; // The bytes of the leases that are not given up.
 
 // Each change of muting begins a new period.
@@ -72,7 +74,8 @@ uint8_t *otelgpu_lease_begin(size_t size, size_t limit) {
 	struct lease *freed = unlink_freed(buffer);
 	bool made = buffer && held + size <= limit;
 	if (made) {
-		*lease = (struct lease){.buffer = buffer, .size = size, .period = period, .began = now};
+		last_number++;
+		*lease = (struct lease){.buffer = buffer, .size = size, .number = last_number, .period = period, .began = now};
 		held += size;
 		*end = lease;
 		end = &lease->next;
@@ -156,11 +159,19 @@ bool otelgpu_leases_wanted(void) {
 	return wanted;
 }
 
-int64_t otelgpu_leases_age(void) {
-	int64_t now = otelgpu_deadline_in(0);
+struct otelgpu_oldest_lease otelgpu_leases_oldest(void) {
+	struct otelgpu_oldest_lease found = {0};
 	pthread_mutex_lock(&lock);
 	const struct lease *lease = oldest_awaited();
-	int64_t age = lease && !is_muted(lease) ? now - lease->began : 0;
+	if (lease && !is_muted(lease)) {
+		found = (struct otelgpu_oldest_lease){lease->number, lease->began, lease->number == last_number};
+	}
 	pthread_mutex_unlock(&lock);
-	return age;
+	return found;
+}
+
+int64_t otelgpu_leases_age(void) {
+	int64_t now = otelgpu_deadline_in(0);
+	struct otelgpu_oldest_lease lease = otelgpu_leases_oldest();
+	return lease.number ? now - lease.began : 0;
 }

@@ -45,6 +45,15 @@ bool otelgpu_leases_wanted(void);
 // Returns the age in milliseconds of the oldest such lease, or zero if there is none.
 int64_t otelgpu_leases_age(void);
 
+struct otelgpu_oldest_lease {
+	uint64_t number; // Leases count from one. It is zero if there is none.
+	int64_t began;   // In milliseconds of the monotonic clock.
+	bool is_newest;  // No lease has begun since.
+};
+
+// Describes that lease.
+struct otelgpu_oldest_lease otelgpu_leases_oldest(void);
+
 #pragma GCC visibility pop
 
 #endif

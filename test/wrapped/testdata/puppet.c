@@ -333,6 +333,7 @@ static int obey(const char *command, const char *text, int a, int b) {
 		return 0;
 	}
 	ON("plugin") return ((int (*)(void))dlsym(dlopen(text, RTLD_NOW), "plugin"))();
+	ON("nccl") return ((int (*)(const char *))dlsym(dlopen(getenv("FAKE_NCCL"), RTLD_NOW), "nccl_obey"))(text);
 	ON("fork") return fork_and_wait();
 	ON("pid") return (int)getpid();
 	ON("exit") exit(a);

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"hash/fnv"
 	"math"
 	"slices"
 	"strconv"
@@ -68,6 +67,10 @@ const (
 	node
 	rankNumber // TraceLens adds this and the next to the events that it merges
 	rawPID
+	elementsIn // This and the next are of a collective.
+	elementsOut
+	groupSize
+	sequence
 	numberCount
 )
 
@@ -80,6 +83,7 @@ type args struct {
 	label  string // of a process or a thread
 	values []value
 	ownArgs
+	collectiveArgs
 }
 
 // A value is that of a counter.
@@ -210,9 +214,7 @@ func identifier(text []byte) uint64 {
 			return uint64(n)
 		}
 	}
-	hash := fnv.New64a()
-	_, _ = hash.Write(text)
-	return hash.Sum64()
+	return hashOf(text)
 }
 
 var numberNames = [numberCount]string{
@@ -226,6 +228,10 @@ var numberNames = [numberCount]string{
 	node:         "graph node id",
 	rankNumber:   "rank",
 	rawPID:       "pid_raw",
+	elementsIn:   "In msg nelems",
+	elementsOut:  "Out msg nelems",
+	groupSize:    "Group size",
+	sequence:     "Seq",
 }
 
 var numberIndexes = func() map[string]int {
@@ -258,6 +264,8 @@ func (t *trace) arguments(e *event) {
 			t.ownArgument(t.intern(name), &e.ownArgs)
 		case bytes.Contains(name, []byte("__")):
 			t.value(e, t.intern(name[:min(len(name), maxText)]))
+		default:
+			t.collectiveArgument(name, &e.collectiveArgs)
 		}
 	}
 }

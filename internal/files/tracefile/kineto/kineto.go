@@ -2,7 +2,7 @@
 // our own exports for Perfetto, which are in the same format.
 //
 // Start at [reader.Read]. Each event is parsed (event.go), paired if it has a begin and an end (take.go), and given to
-// the sink (work.go, stalls.go). The other files deal with what real traces add to that:
+// the sink (work.go, stalls.go, collectives.go). The other files deal with what real traces add to that:
 //
 //   - damage.go and loose.go read on after text that is not JSON.
 //   - ranks.go, pid.go and owners.go tell apart the processes of a file that merges several.

@@ -81,6 +81,10 @@ func (t *trace) work(to tracefile.Process, e *event, name string, end int64) err
 		r.Block = e.block
 		r.Registers = uint32(min(e.number[registers], math.MaxUint32))
 		r.SharedMemory = uint32(min(e.number[sharedMemory], math.MaxUint32))
+		err := t.collective(to, e)
+		if err != nil {
+			return err
+		}
 	}
 	return t.sink.Record(to, r)
 }

@@ -192,9 +192,16 @@ static int set_other_profiler(int on) {
 	return set(on);
 }
 
+// Passes a command on to the library that stands in for NCCL.
+static int call_nccl(const char *line) {
+	int (*obey_nccl)(const char *) = dlsym(dlopen(getenv("FAKE_NCCL"), RTLD_NOW), "nccl_obey");
+	return obey_nccl(line);
+}
+
 static int64_t obey_about_the_rest(const struct command *c) {
 	ON("has") return find(c->word[1]) != NULL; // function
 	ON("fronted") return is_in_front_library(c->word[1]); // function
+	ON("nccl") return call_nccl(c->line + strlen("nccl")); // command
 	ON("future") return call_future_function();
 	ON("nodes") return count_nodes(graphs[c->number[1]]);      // G
 	ON("count") return count(c->word[1]);                      // name; see count
