@@ -79,6 +79,8 @@ const (
 	FindingGPUBound = "gpu_bound"
 	// Time in collectives that no compute overlapped.
 	FindingCommunication = "communication"
+	// A rank that the others of its job waited for. It takes several ranks to tell, so no span or metric has it.
+	FindingStraggler = "straggler"
 	// Device memory keeps growing.
 	FindingMemoryGrowth = "memory_growth"
 	// An allocation failed for good.

@@ -26,6 +26,20 @@ type (
 			Operation string
 			Rank      *int
 			TraceIDs  []string `json:"trace_ids"`
+			PerStep   int64    `json:"lost_per_step_ns"`
+			Cause     string
+		}
+		Jobs []struct {
+			Ranks     int
+			WorldSize int `json:"world_size"`
+			Steps     int64
+		}
+		Ranks []struct {
+			Rank          int
+			Collectives   int
+			Communication int64 `json:"communication_ns"`
+			Overlapped    int64 `json:"overlapped_ns"`
+			Exposed       int64 `json:"exposed_ns"`
 		}
 		usage
 		Processes []struct {

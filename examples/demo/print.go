@@ -9,7 +9,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/report"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/units"
 	"github.com/otelgpu/opentelemetry-gpu/internal/testutil/receiver"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
@@ -52,7 +52,7 @@ func printTraces(w io.Writer, spans []*receiver.Span) error {
 // printSpan prints a span after branch, and its children after indent. Starts count from origin.
 func printSpan(w io.Writer, s *receiver.Span, origin time.Time, branch, indent string) {
 	fmt.Fprintf(w, "%-28s %10s %9s  %s\n", branch+s.Name,
-		"+"+report.Duration(float64(s.Start.Sub(origin))), report.Duration(float64(s.End.Sub(s.Start))), describe(s))
+		"+"+units.Duration(float64(s.Start.Sub(origin))), units.Duration(float64(s.End.Sub(s.Start))), describe(s))
 	n := len(s.Children)
 	for i, child := range s.Children {
 		switch {
@@ -68,7 +68,7 @@ func printSpan(w io.Writer, s *receiver.Span, origin time.Time, branch, indent s
 
 // describe returns the attributes worth printing for a span's type.
 func describe(s *receiver.Span) string {
-	duration := func(key attribute.Key) string { return report.Duration(float64(s.Int(key))) }
+	duration := func(key attribute.Key) string { return units.Duration(float64(s.Int(key))) }
 	spanType := s.Attributes[semconv.SpanType]
 	kind := s.Attributes[semconv.ActivityKind]
 	switch {

@@ -12,8 +12,8 @@ import (
 	"unicode"
 
 	"github.com/otelgpu/opentelemetry-gpu/internal/agent/trigger"
-	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/report"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/units"
 )
 
 const (
@@ -78,7 +78,7 @@ func (w *windowOpener) open(slowdown *trigger.Slowdown) {
 	case err == nil && slowdown != nil:
 		w.agent.warn(fmt.Errorf("process %d: the held time of %.100q rose from %s to %s, so a profile window opens",
 			w.process.pid, slowdown.Operation,
-			report.Duration(float64(slowdown.Usual)), report.Duration(float64(slowdown.Recent))))
+			units.Duration(float64(slowdown.Usual)), units.Duration(float64(slowdown.Recent))))
 	}
 }
 

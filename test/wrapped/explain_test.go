@@ -18,6 +18,9 @@ type explainedFinding struct {
 	Operation string
 	Lost      int64    `json:"lost_ns"`
 	TraceIDs  []string `json:"trace_ids"`
+	Rank      *int
+	PerStep   int64 `json:"lost_per_step_ns"`
+	Cause     string
 }
 
 // explainedFindings returns the findings of otelgpu explain --json.

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/report"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/units"
 )
 
 // These are the numbers of lines that the text has of each list. JSON has all.
@@ -122,7 +122,7 @@ func duration(nanoseconds int64) string {
 	if nanoseconds == 0 {
 		return "-"
 	}
-	return report.Duration(float64(nanoseconds))
+	return units.Duration(float64(nanoseconds))
 }
 
 func signed(nanoseconds int64) string {

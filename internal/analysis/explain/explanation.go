@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/ranks"
 )
 
 // An Explanation says where the time of a run or of one trace went, and why. All times are in nanoseconds.
@@ -23,6 +24,9 @@ type Explanation struct {
 	Processes  []Process   `json:"processes,omitempty"`
 	Operations []Operation `json:"operations,omitempty"`
 	WarmUp     *WarmUp     `json:"warm_up,omitempty"`
+
+	// Comparison has the ranks of a run with collectives. [Explanation.AddRanks] sets it.
+	ranks.Comparison
 
 	// DeviceTimes also explain a run, and are the longest of each capture level. Package report adds them.
 	DeviceTimes []DeviceTime `json:"device_time,omitempty"`
@@ -62,6 +66,10 @@ type Finding struct {
 
 	// Rank is set if the finding is of one rank alone.
 	Rank *int64 `json:"rank,omitempty"`
+
+	// A straggler has the time that it costs in each step, and may have the kind of its own finding that says why.
+	LostPerStep int64  `json:"lost_per_step_ns,omitempty"`
+	Cause       string `json:"cause,omitempty"`
 }
 
 // Usage compares wall time with GPU time.

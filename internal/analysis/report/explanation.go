@@ -12,6 +12,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
 	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/explain"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/units"
 )
 
 const (
@@ -48,6 +49,7 @@ func (r *Report) Explain() (*explain.Explanation, error) {
 	}
 	e.Incomplete = r.mayLackRecords() || len(r.dropped) > 0 || r.captureOffSeconds > 0
 	if e.TraceID == "" {
+		e.AddRanks(r.ranks.Compare())
 		held := r.light.operations.deviceTimes(activity.LevelLight)
 		e.DeviceTimes = append(held, r.operations.deviceTimes(activity.LevelFull)...)
 	}
@@ -64,6 +66,7 @@ func (r *Report) PrintExplanation(w io.Writer, e *explain.Explanation) error {
 	if len(e.Findings) == 0 {
 		fmt.Fprint(&out, "No finding: no single cause took a notable share of the time.\n\n")
 	}
+	printComparison(&out, &e.Comparison)
 	printProcesses(&out, e.Processes)
 	printPercentiles(&out, e.Operations)
 	for _, o := range e.Operations[:min(len(e.Operations), detailedOperations)] {
@@ -243,7 +246,7 @@ func printRequest(out io.Writer, r explain.Request) {
 	fmt.Fprintln(out)
 }
 
-func duration(nanoseconds int64) string { return Duration(float64(nanoseconds)) }
+func duration(nanoseconds int64) string { return units.Duration(float64(nanoseconds)) }
 
 func share(part, whole int64) string {
 	return fmt.Sprintf("%.1f%%", 100*float64(part)/float64(max(whole, 1)))

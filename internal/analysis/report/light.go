@@ -10,6 +10,7 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/units"
 )
 
 // heldFormat is a line of the table of held time.
@@ -74,7 +75,7 @@ func (l *lightPart) print(out io.Writer) {
 		l.costs.print(out, "HELD SHARE", "OPERATION, COSTED BY ITS HELD TIME")
 	}
 	fmt.Fprintf(out, "\n%d launches held their streams for %s. Less their overlaps, that is %s of held time.\n",
-		l.total.count, Duration(float64(l.total.nanoseconds)), formatSeconds(l.heldSeconds))
+		l.total.count, units.Duration(float64(l.total.nanoseconds)), formatSeconds(l.heldSeconds))
 	fmt.Fprintln(out, "Held time includes the gaps between kernels. Light mode does not time single kernels.")
 	if l.copies > 0 {
 		fmt.Fprintf(out, "%d of the launches were copies, of %s in all.\n", l.copies, formatBytes(l.copiedBytes))
@@ -82,7 +83,7 @@ func (l *lightPart) print(out io.Writer) {
 	if l.graphs.count > 0 {
 		mean := float64(l.graphs.nanoseconds) / float64(l.graphs.count)
 		fmt.Fprintf(out, "%d of the launches were graphs, each of which held its stream for %s on average.\n",
-			l.graphs.count, Duration(mean))
+			l.graphs.count, units.Duration(mean))
 	}
 	if l.untimed > 0 {
 		fmt.Fprintf(out, "%.0f of the launches could not be timed, so held time and cost lack them.\n", l.untimed)
@@ -122,7 +123,7 @@ func (l *lightPart) printRow(out io.Writer, indent string, line row) {
 	}
 	var held, share string
 	if line.nanoseconds > 0 {
-		held = Duration(float64(line.nanoseconds))
+		held = units.Duration(float64(line.nanoseconds))
 		share = fmt.Sprintf("%.1f%%", line.percentOf(l.total))
 	}
 	fmt.Fprintf(out, heldFormat, held, share, line.count, indent+clip.Terminal(line.name))

@@ -9,17 +9,21 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
 	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/calltree"
 	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/explain"
+	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/ranks"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
 // Observer returns an observer that adds a bridge's records and measurements to the report.
-func (r *Report) Observer() bridge.Observer { return &observer{report: r, explainer: r.run.Observer()} }
+func (r *Report) Observer() bridge.Observer {
+	return &observer{report: r, explainer: r.run.Observer(), rank: r.ranks.Observer()}
+}
 
 type observer struct {
 	bridge.NopObserver
 	report    *Report
 	explainer *explain.Observer
+	rank      *ranks.Observer
 	threads   threadNames
 
 	now   int64                // the time of the latest batch
@@ -32,6 +36,7 @@ type observer struct {
 // Batch implements [bridge.Observer].
 func (o *observer) Batch(b *activity.Batch, clock bridge.Clock) {
 	o.explainer.Batch(b, clock)
+	o.rank.Batch(b, clock)
 	o.now = max(o.now, b.Time)
 	o.threads.add(b.Threads)
 	for _, device := range b.Devices {
@@ -44,6 +49,7 @@ func (o *observer) Batch(b *activity.Batch, clock bridge.Clock) {
 
 // LevelChanged implements [bridge.LightObserver].
 func (o *observer) LevelChanged(change activity.LevelChange) {
+	o.rank.LevelChanged(change)
 	r := o.report
 	r.light.used = true
 	r.windows.longestPause = max(r.windows.longestPause, change.Pause)
@@ -54,11 +60,18 @@ func (o *observer) LevelChanged(change activity.LevelChange) {
 // Closed implements [bridge.Observer].
 func (o *observer) Closed() {
 	o.explainer.Closed()
+	o.rank.Closed()
 	o.endWindow(o.now)
 }
 
 // Diagnosed implements [bridge.DiagnosisObserver].
-func (o *observer) Diagnosed(d *bridge.Diagnosis) { o.explainer.Diagnosed(d) }
+func (o *observer) Diagnosed(d *bridge.Diagnosis) {
+	o.explainer.Diagnosed(d)
+	o.rank.Diagnosed(d)
+}
+
+// Collective implements [bridge.CollectiveObserver].
+func (o *observer) Collective(c *bridge.Collective) { o.rank.Collective(c) }
 
 // endWindow counts the length of the profile window that is open, if one is.
 func (o *observer) endWindow(at int64) {
@@ -70,6 +83,7 @@ func (o *observer) endWindow(at int64) {
 // Run implements [bridge.LightObserver].
 func (o *observer) Run(run *bridge.Run) {
 	o.explainer.Run(run)
+	o.rank.Run(run)
 	o.report.light.addRun(run)
 	o.countByThread(&run.Owner, run.Thread, run.End-run.Start)
 }
@@ -77,6 +91,7 @@ func (o *observer) Run(run *bridge.Run) {
 // Record implements [bridge.Observer].
 func (o *observer) Record(record *bridge.Record) {
 	o.explainer.Record(record)
+	o.rank.Record(record)
 	r := o.report
 	w := work{count: 1, nanoseconds: record.End - record.Start}
 	r.total.add(w)
@@ -97,6 +112,7 @@ func operationLabel(owner *bridge.Owner) string {
 // RenameOperation implements [bridge.Observer].
 func (o *observer) RenameOperation(name, pattern string) {
 	o.explainer.RenameOperation(name, pattern)
+	o.rank.RenameOperation(name, pattern)
 	o.report.operations.rename(name, pattern)
 	o.report.light.operations.rename(name, pattern)
 }

@@ -8,7 +8,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/explain"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/units"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
@@ -26,7 +28,9 @@ const operationFormat = "%10s %7s %9v %9s  %s\n"
 // Print writes the report with one call of w.
 func (r *Report) Print(w io.Writer) error {
 	var out bytes.Buffer
-	printFindings(&out, r.run.Findings(), "")
+	comparison := r.ranks.Compare()
+	printFindings(&out, explain.WithStragglers(r.run.Findings(), comparison.Stragglers), "")
+	printComparison(&out, &comparison)
 	r.printCounters(&out)
 	if r.total.count == 0 && r.light.total.count == 0 && len(r.counters) == 0 {
 		r.printEmptiness(&out)
@@ -61,7 +65,7 @@ func (r *Report) printRecords(out io.Writer) {
 		r.costs.print(out, "BUSY SHARE", "OPERATION, AND WHAT LIMITED IT")
 	}
 	fmt.Fprintf(out, "\n%d records took %s of device time. Less their overlaps, that is %s busy.\n",
-		r.total.count, Duration(float64(r.total.nanoseconds)), formatSeconds(r.busySeconds))
+		r.total.count, units.Duration(float64(r.total.nanoseconds)), formatSeconds(r.busySeconds))
 }
 
 // printCounters lists the sums of the kernels' counters. It leaves out the sum of the counters that did not fit in
@@ -127,7 +131,7 @@ func (r *Report) printRow(out io.Writer, indent string, line row) {
 	mean := total / float64(line.count)
 	share := fmt.Sprintf("%.1f%%", line.percentOf(r.total))
 	name := indent + clip.Terminal(line.name)
-	fmt.Fprintf(out, operationFormat, Duration(total), share, line.count, Duration(mean), name)
+	fmt.Fprintf(out, operationFormat, units.Duration(total), share, line.count, units.Duration(mean), name)
 }
 
 // printCoverage says so if capture was off for some of the time.
@@ -151,21 +155,8 @@ func (r *Report) printCaveats(out io.Writer) {
 	}
 	if r.corrected > 0 {
 		fmt.Fprintf(out, "%.0f records seemed to start before their launch, and were moved by %s on average.\n",
-			r.corrected, Duration(r.correctionSeconds*1e9/r.corrected))
+			r.corrected, units.Duration(r.correctionSeconds*1e9/r.corrected))
 	}
 }
 
-// Duration writes nanoseconds in a unit that suits them, such as "1.25 ms".
-func Duration(nanoseconds float64) string {
-	switch {
-	case nanoseconds < 1e3:
-		return fmt.Sprintf("%.0f ns", nanoseconds)
-	case nanoseconds < 1e6:
-		return fmt.Sprintf("%.1f µs", nanoseconds/1e3)
-	case nanoseconds < 1e9:
-		return fmt.Sprintf("%.2f ms", nanoseconds/1e6)
-	}
-	return fmt.Sprintf("%.2f s", nanoseconds/1e9)
-}
-
-func formatSeconds(seconds float64) string { return Duration(seconds * 1e9) }
+func formatSeconds(seconds float64) string { return units.Duration(seconds * 1e9) }

@@ -1,16 +1,21 @@
 // Package report sums a run into the text that otelgpu prints at its end: the findings, a table of operations with
-// their top kernels, what each operation cost, and what was lost. Light mode has a table of its own (light.go).
+// their top kernels, what each operation cost, and what was lost. Light mode has a table of its own (light.go),
+// and so have the ranks of a job (ranks.go).
 // The text of `otelgpu explain` (explanation.go) comes from the same report.
 //
 // Start with [Report]. Its observer (observer.go) fills it from one bridge, [Report.Merge] adds up the reports of
 // several processes, and [Report.Print] (print.go) writes the text.
 package report
 
-import "github.com/otelgpu/opentelemetry-gpu/internal/analysis/explain"
+import (
+	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/explain"
+	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/ranks"
+)
 
 // A Report counts every record, sampled or not. The zero value is empty. It is not safe for concurrent use.
 type Report struct {
-	run explain.Run // the findings, and where the time of the requests went
+	run   explain.Run // the findings, and where the time of the requests went
+	ranks ranks.Run   // the collectives of each rank
 
 	total      work // all device records
 	graphs     work // the graph launches whose kernels were not recorded
@@ -41,9 +46,10 @@ type Report struct {
 	incomplete bool // see MarkIncomplete
 }
 
-// Merge adds what other has counted. It keeps no part of other.
+// Merge adds what other has counted. It keeps no part of other that may still change.
 func (r *Report) Merge(other *Report) {
 	r.run.Merge(&other.run)
+	r.ranks.Merge(&other.ranks)
 	r.total.add(other.total)
 	r.graphs.add(other.graphs)
 	r.operations.merge(&other.operations)

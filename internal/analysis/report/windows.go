@@ -3,6 +3,8 @@ package report
 import (
 	"fmt"
 	"io"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/units"
 )
 
 // profileWindows sums the profile windows of light mode.
@@ -28,7 +30,7 @@ func (r *Report) printWindows(out io.Writer) {
 	switch {
 	case w.opened > 0:
 		fmt.Fprintf(out, "Profile windows: %.0f, open for %s in all. The longest pause at an edge was %s.\n",
-			w.opened, Duration(float64(w.nanoseconds)), Duration(float64(w.longestPause)))
+			w.opened, units.Duration(float64(w.nanoseconds)), units.Duration(float64(w.longestPause)))
 	case w.refused == 0 && w.records == 0:
 		fmt.Fprintln(out, "Profile windows: none. For each kernel's own time, use --profile-every or "+
 			"otelgpu control profile.")

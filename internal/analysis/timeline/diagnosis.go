@@ -33,6 +33,7 @@ type diagnosis struct {
 // Diagnosed implements [bridge.DiagnosisObserver].
 func (f *feed) Diagnosed(d *bridge.Diagnosis) {
 	f.change(func(w *Window) {
+		f.rank.Diagnosed(d)
 		g := f.group
 		if d.Owner.Scope == 0 && !d.Owner.Span.Valid() {
 			w.diagnoseProcess(g, d)

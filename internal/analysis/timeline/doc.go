@@ -24,4 +24,5 @@
 // Processes (export.go).
 //
 // A request's account and findings come from the bridge. The window only sums and keeps them (diagnosis.go).
+// Package ranks compares the ranks of a job for it (ranks.go).
 package timeline

@@ -7,19 +7,21 @@ import (
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/ranks"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
 // NewObserver returns an observer for one bridge or one node, which adds its work to the window.
-func (w *Window) NewObserver() bridge.Observer { return &feed{window: w} }
+func (w *Window) NewObserver() bridge.Observer { return &feed{window: w, rank: w.ranks.Observer()} }
 
 // A feed turns the events of one bridge or node into the items of one group. Its methods for scopes are in
-// scopes.go, those for light mode in runs.go, those for counter samples in samples.go and roles.go, and that for
-// diagnoses in diagnosis.go.
+// scopes.go, those for light mode in runs.go, those for counter samples in samples.go and roles.go, that for
+// diagnoses in diagnosis.go, and that for collectives in ranks.go.
 type feed struct {
 	bridge.NopObserver
 	window *Window
 	group  *group // nil before the first batch, and after Closed
+	rank   *ranks.Observer
 
 	// changedBatches has the request batches with work that their members do not know of yet.
 	changedBatches []*request
@@ -61,6 +63,7 @@ func (f *feed) Batch(b *activity.Batch, clock bridge.Clock) {
 		if f.group == nil {
 			f.group = w.newGroup(b.Hardware)
 		}
+		f.rank.Batch(b, clock)
 		f.storeRoleSums()
 		f.group.advance(b.Time, clock)
 		w.addSwitches(f.group, b.Switches)
@@ -97,6 +100,7 @@ type recordExtra struct {
 // Record implements [bridge.Observer]. It allocates only for a new chunk, name or request.
 func (f *feed) Record(r *bridge.Record) {
 	f.change(func(w *Window) {
+		f.rank.Record(r)
 		key := laneKey{kind: streamLane, device: r.Device, number: r.Stream}
 		if f.lastRow == nil || f.lastRow.lastSegment != w.head.serial || f.lastRow.lane.laneKey != key {
 			f.lastRow = w.row(w.lane(f.group, key), 0)
@@ -226,6 +230,7 @@ func (f *feed) Closed() {
 		if f.group == nil {
 			return
 		}
+		f.rank.Closed()
 		f.storeRoleSums()
 		f.updateMembers()
 		f.group.ended = true

@@ -22,6 +22,7 @@ func (s *Snapshot) Panels(v View) (*Panels, error) {
 		Logs:    s.lastLogs(v.Search),
 		Losses:  s.losses,
 		Outside: s.diagnosesOutsideRequests(),
+		Ranks:   s.compareRanks(),
 	}
 	panels.Kernels, panels.KernelTime = s.topKernels(during)
 

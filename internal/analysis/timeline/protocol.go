@@ -423,6 +423,30 @@ type Panels struct {
 
 	// Outside has the findings that belong to no request, by process, since the start.
 	Outside []Diagnosis `json:"outside,omitempty"`
+
+	// Ranks is absent until there has been a collective.
+	Ranks *Ranks `json:"ranks,omitempty"`
+}
+
+// Ranks compares the ranks of distributed jobs since the start, whatever the view.
+type Ranks struct {
+	Findings []Finding `json:"findings,omitempty"` // of the stragglers, the worst first
+	Rows     []Rank    `json:"rows"`               // of all ranks, or of the latest if there are too many
+	Total    int       `json:"total"`              // the number of ranks
+	Jobs     int       `json:"jobs"`
+	Notes    []string  `json:"notes,omitempty"` // say what was compared
+}
+
+// A Rank is a part of what package ranks says of one.
+type Rank struct {
+	Name        string `json:"name"`
+	Job         int    `json:"job,omitempty"`
+	Compute     int64  `json:"compute"`
+	Overlapped  int64  `json:"overlapped"`
+	Exposed     int64  `json:"exposed"`
+	Steps       int64  `json:"steps"`
+	LatePerStep int64  `json:"latePerStep"`
+	Straggler   bool   `json:"straggler,omitempty"`
 }
 
 // A RequestList is one page of the requests that a [List] asks for. It leaves out the request batches themselves.

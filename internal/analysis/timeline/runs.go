@@ -134,6 +134,7 @@ type runExtra struct {
 func (f *feed) Run(r *bridge.Run) {
 	described := NewRun(r)
 	f.change(func(w *Window) {
+		f.rank.Run(r)
 		runs := w.lane(f.group, laneKey{kind: runLane, device: r.Device, number: r.Stream})
 		it := item{interval: f.group.unixInterval(r.Start, r.End), name: w.internRunName(&described)}
 		extra := runExtra{
@@ -173,6 +174,7 @@ func (w *Window) internRunName(r *Run) uint32 {
 // LevelChanged implements [bridge.LightObserver].
 func (f *feed) LevelChanged(change activity.LevelChange) {
 	f.change(func(w *Window) {
+		f.rank.LevelChanged(change)
 		g := f.group
 		edge := activity.Switch{Time: g.unixTime(change.Time), On: change.Level == activity.LevelFull}
 		g.profileEdges = appendBounded(g.profileEdges, edge, maxSwitches)

@@ -15,6 +15,9 @@ type Snapshot struct {
 	segments     []*segment   // oldest first, and then one that is made of the open scopes
 	groups       []*groupView // the processes, and then the machine's devices
 	losses       []Loss
+
+	// compareRanks answers from the window, since few questions need that.
+	compareRanks func() *Ranks
 }
 
 // A groupView is a group as a snapshot sees it.
@@ -101,6 +104,7 @@ func (w *Window) copyHeaders() (*Snapshot, []*openScope) {
 		oldestSerial: w.oldestSerial(),
 		segments:     append(slices.Clone(w.sealed), head),
 		losses:       slices.Clone(w.losses),
+		compareRanks: w.compareRanks,
 	}
 	var openScopes []*openScope
 	for _, g := range w.groups {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
+	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/ranks"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
 	"github.com/otelgpu/opentelemetry-gpu/internal/config/defaults"
 )
@@ -40,7 +41,10 @@ type Window struct {
 	config Config
 	budget int64 // the limit of bytes
 
+	ranksPanel ranksPanel // It has a lock of its own, which is taken first.
+
 	mu      sync.Mutex
+	ranks   ranks.Run
 	sealed  []*segment // the segments that are complete, oldest first
 	head    *segment   // the segment that takes new items
 	groups  []*group
@@ -77,6 +81,7 @@ func New(config Config) (*Window, error) {
 		budget:       int64(float64(config.Memory) / residentPerLive),
 		openRequests: map[requestKey]*request{},
 		bytes:        windowBytes,
+		ranks:        ranks.Run{Limit: int(max(config.Memory/memoryPerRank, leastRanks))},
 	}
 	w.startSegment(firstSegment)
 	return w, nil

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
-	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/report"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/units"
 	"github.com/otelgpu/opentelemetry-gpu/internal/gpu/check"
 )
 
@@ -51,7 +51,7 @@ func (t trial) judgeLight() (string, error) {
 	if first.Untimed || first.End <= first.Start {
 		return "", errors.New("light mode saw a kernel, and could not time it")
 	}
-	held := report.Duration(float64(first.End - first.Start))
+	held := units.Duration(float64(first.End - first.Start))
 	return fmt.Sprintf("a %v kernel held GPU 0 for %s", kernelLength, held), nil
 }
 
@@ -75,7 +75,7 @@ func (t trial) judgeWindow() (string, error) {
 		return "", fmt.Errorf("%d kernels ran around a profile window, and %d were reported",
 			t.outcome.Kernels, reported)
 	}
-	traced := report.Duration(float64(kernel.End - kernel.Start))
+	traced := units.Duration(float64(kernel.End - kernel.Start))
 	return fmt.Sprintf("a window opened, traced a %v kernel as %s, and closed", kernelLength, traced), nil
 }
 

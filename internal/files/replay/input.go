@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"slices"
 
@@ -28,7 +27,7 @@ type Input struct {
 	options   Options
 	run       *collate.Run
 	importers []*importer // one for each format that is read
-	taken     []fs.FileInfo
+	taken     fileSet
 }
 
 // An importer is the reader of one format, with what it has been given.
@@ -43,7 +42,7 @@ type importer struct {
 // Open reads the files at paths, and those in the folders among them. It sends nothing, and reports all the files
 // that it cannot use.
 func Open(ctx context.Context, paths []string, stdin io.Reader, options Options) (*Input, error) {
-	in := &Input{options: options, run: collate.NewRun(options.Warn)}
+	in := &Input{options: options, run: collate.NewRun(options.Warn), taken: fileSet{}}
 	for _, format := range importers.Formats {
 		if format.NewReader != nil {
 			imp := &importer{format: format, reader: format.NewReader(), sink: in.run.NewSink()}
@@ -51,12 +50,14 @@ func Open(ctx context.Context, paths []string, stdin io.Reader, options Options)
 		}
 	}
 	var err error
-	for i, path := range paths {
+	named := map[string]bool{}
+	for _, path := range paths {
 		// A recording that is named twice in the same words is replayed twice.
-		if slices.Contains(in.Recordings, path) && slices.Contains(paths[:i], path) {
+		if named[path] && slices.Contains(in.Recordings, path) {
 			in.Recordings = append(in.Recordings, path)
 			continue
 		}
+		named[path] = true
 		err = errors.Join(err, in.addPath(ctx, path, stdin))
 	}
 	for _, imp := range in.importers {
@@ -83,11 +84,7 @@ func (in *Input) Close() error {
 // Has reports whether path is one of the files that were taken.
 func (in *Input) Has(path string) bool {
 	info, err := os.Stat(path)
-	return err == nil && in.has(info)
-}
-
-func (in *Input) has(info fs.FileInfo) bool {
-	return slices.ContainsFunc(in.taken, func(other fs.FileInfo) bool { return os.SameFile(info, other) })
+	return err == nil && in.taken.has(info)
 }
 
 func (in *Input) addPath(ctx context.Context, path string, stdin io.Reader) error {
@@ -111,7 +108,7 @@ func (in *Input) addFile(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	if in.has(info) {
+	if in.taken.has(info) {
 		return nil // It was named twice, or is in a folder that was named too.
 	}
 	size := int64(0)
@@ -121,7 +118,7 @@ func (in *Input) addFile(ctx context.Context, path string) error {
 	if err := in.read(ctx, path, file, size); err != nil {
 		return err
 	}
-	in.taken = append(in.taken, info)
+	in.taken.add(info)
 	return nil
 }
 
@@ -130,7 +127,7 @@ func (in *Input) addStdin(ctx context.Context, stdin io.Reader) error {
 	if file, ok := stdin.(*os.File); ok {
 		info, err := file.Stat()
 		if err == nil && info.Mode().IsRegular() {
-			in.taken = append(in.taken, info)
+			in.taken.add(info)
 		}
 	}
 	return in.read(ctx, "standard input", stdin, 0)

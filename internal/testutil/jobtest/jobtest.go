@@ -2,7 +2,7 @@
 // each. Nothing in it was measured.
 //
 // Describe a [Job], and call [Job.Simulate]. That works out when each kernel runs (schedule.go). The [Simulation] then
-// gives a rank's batches, or writes its recording (batches.go).
+// gives a rank's batches, or writes its recording (batches.go) or its Kineto trace (kineto.go).
 package jobtest
 
 import (

@@ -338,6 +338,29 @@
  * @property {Log[]} [logs]
  * @property {Loss[]} [losses]
  * @property {Diagnosis[]} [outside]
+ * @property {Ranks} [ranks]
+ */
+
+/**
+ * The comparison of the ranks of distributed jobs, since the start.
+ * @typedef {object} Ranks
+ * @property {Finding[]} [findings]
+ * @property {Rank[]} rows
+ * @property {number} total
+ * @property {number} jobs
+ * @property {string[]} [notes]
+ */
+
+/**
+ * @typedef {object} Rank
+ * @property {string} name
+ * @property {number} [job]
+ * @property {number} compute
+ * @property {number} overlapped
+ * @property {number} exposed
+ * @property {number} steps
+ * @property {number} latePerStep
+ * @property {boolean} [straggler]
  */
 
 /**
