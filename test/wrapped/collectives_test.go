@@ -232,11 +232,13 @@ func TestOnlyACollectiveThatIsStuckHangs(t *testing.T) {
 	// NCCL waits inside a communicator's first call until the other ranks have connected.
 	p.do("nccl begin ncclBroadcast 9 8")
 	p.awaitMessage("broadcast #1 of 8 bytes in communicator 0000000000000009 has not ended")
-	assert.Equal(t, 1, p.messages("has not ended"), p.stderr.String())
+	p.c.awaitTotal(semconv.MetricCollectiveHung, 1, semconv.CollectiveCommunicator.String("0000000000000009"))
+	p.c.awaitTotal(semconv.MetricCollectiveHung, 1)
 
 	// A new reader finds it too.
 	p.replaceReader()
-	require.Eventually(t, func() bool { return p.messages("communicator 0000000000000009 has not ended") > 1 }, waitLimit, pollEvery)
+	isSaidAgain := func() bool { return p.messages("communicator 0000000000000009 has not ended") > 1 }
+	require.Eventually(t, isSaidAgain, waitLimit, pollEvery)
 	p.do(endCall, "release")
 	p.succeed()
 }
