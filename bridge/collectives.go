@@ -82,7 +82,8 @@ func (b *Bridge) reportHang(hang *Hang) {
 	place := b.summaries.PlaceFailure(under)
 	place.Unscoped = place.Root
 	tree := b.spans.newTree(&place, semconv.HangName, interval.New(b.timeline.Now-hang.Waited, b.timeline.Now))
-	tree.Summary.Error = fmt.Sprintf("%s has not ended for %v", first.Operation, time.Duration(hang.Waited).Round(time.Second))
+	waited := time.Duration(hang.Waited).Round(time.Second)
+	tree.Summary.Error = fmt.Sprintf("%s has not ended for %v", first.Operation, waited)
 	tree.Summary.Attributes = []attribute.KeyValue{semconv.SpanType.String(semconv.TypeHang)}
 	writeCollective((*spanBuilder)(&tree.Summary), first)
 	b.spans.send(tree)

@@ -37,7 +37,8 @@ func newCollectiveRig(t *testing.T) *collectiveRig {
 
 // allReduce adds the next call of rank 1 of 4, in NCCL's range under a parent. Its time counts from t0.
 func (r *collectiveRig) allReduce(b *activity.Batch, parent uint64, at int64) activity.Collective {
-	scope := r.begin(b, activity.Scope{Kind: activity.ScopeRange, Name: "NCCL: ncclAllReduce", Parent: parent, Start: at})
+	const name = "NCCL: ncclAllReduce"
+	scope := r.begin(b, activity.Scope{Kind: activity.ScopeRange, Name: name, Parent: parent, Start: at})
 	end(b, at+ms, scope)
 	r.sequence++
 	c := activity.Collective{
@@ -212,7 +213,8 @@ func TestAHangIsReportedWhileItLastsAndOnce(t *testing.T) {
 func TestANewReaderFindsAHangThatHadBegun(t *testing.T) {
 	r := newCollectiveRig(t)
 	latest := r.allReduce(&activity.Batch{}, 0, 0)
-	b := &activity.Batch{Progress: []activity.Progress{{Latest: latest, Returned: t0 + 3*second, Entered: 1, Counted: true}}}
+	progress := activity.Progress{Latest: latest, Returned: t0 + 3*second, Entered: 1, Counted: true}
+	b := &activity.Batch{Progress: []activity.Progress{progress}}
 	r.sendBacklog(b, 60*second, 3*second)
 	require.Len(t, r.seen.hangs, 1)
 	assert.True(t, r.ofType(semconv.TypeHang)[0].Root)
@@ -224,7 +226,7 @@ func TestANewReaderFindsAHangThatHadBegun(t *testing.T) {
 
 func TestNoHangWithoutTheProcesssWordForIt(t *testing.T) {
 	for name, then := range map[string]func(*collectiveRig, *activity.Batch, activity.Collective){
-		"the record was lost, or nothing was launched": func(r *collectiveRig, b *activity.Batch, _ activity.Collective) {
+		"the record was lost": func(r *collectiveRig, b *activity.Batch, _ activity.Collective) {
 			r.send(b, 60*second)
 		},
 		"other work does not end": func(r *collectiveRig, b *activity.Batch, _ activity.Collective) {

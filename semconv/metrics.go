@@ -151,7 +151,8 @@ var (
 		"The part of that time which none of the process's compute overlapped. A lower bound at the level `light`.",
 		CollectiveCommunicator, CollectiveRank, CollectiveOperation, CaptureLevel)
 	MetricCollectiveIO = define("gpu.collective.io", Counter, "By",
-		"The summed sizes of their messages.", CollectiveCommunicator, CollectiveRank, CollectiveOperation, CaptureLevel)
+		"The summed sizes of their messages.",
+		CollectiveCommunicator, CollectiveRank, CollectiveOperation, CaptureLevel)
 	MetricCollectiveBusIO = define("gpu.collective.bus.io", Counter, "By",
 		"Bytes that they sent over the rank's link, where known. Divided by their time, that is the bus bandwidth.",
 		CollectiveCommunicator, CollectiveRank, CollectiveOperation, CaptureLevel)

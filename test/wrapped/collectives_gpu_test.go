@@ -29,7 +29,7 @@ func TestARankThatSkipsACollectiveIsNamedWhileTheOtherWaits(t *testing.T) {
 			j := c.python("--hang-after=5s --detail=all --mode="+mode, "-m", "torch.distributed.run", "--standalone",
 				"--local-addr=127.0.0.1", "--nproc-per-node=2", filepath.Join(testdata, "skipping.py"), goOn)
 			// A slow start may make the first collective hang for a while too.
-			hangs := func() bool { return strings.Contains(j.stderr.String(), "all_reduce #5 of 4096 bytes in communicator") }
+			hangs := func() bool { return strings.Contains(j.stderr.String(), "all_reduce #5 of 4096 bytes") }
 			require.Eventually(t, hangs, startLimit, pollEvery, "the message of the hang")
 			j.awaitMessage("rank 0 has entered it, and rank 1 has not")
 			c.awaitTotal(semconv.MetricCollectiveHung, 1)

@@ -156,7 +156,8 @@ func (all *communicators) countersOf(m *communicator, f *Finished) *counters {
 	}
 	labels := []attribute.KeyValue{semconv.Overflow.Bool(true)}
 	if key.operation != "" {
-		labels = append(slices.Clone(m.labels), semconv.CollectiveOperation.String(f.Operation), meter.LevelAttribute(f.Level))
+		operation := semconv.CollectiveOperation.String(f.Operation)
+		labels = append(slices.Clone(m.labels), operation, meter.LevelAttribute(f.Level))
 	}
 	c = &counters{
 		count:    meter.NewSeries(semconv.MetricCollectiveCount, labels...),

@@ -28,7 +28,13 @@ func newJob(size uint32) *job {
 }
 
 func (j *job) allReduce(sequence uint64) activity.Collective {
-	return activity.Collective{Communicator: 0xab, Operation: "all_reduce", Sequence: sequence, Bytes: 64, Ranks: j.size}
+	return activity.Collective{
+		Communicator: 0xab,
+		Operation:    "all_reduce",
+		Sequence:     sequence,
+		Bytes:        64,
+		Ranks:        j.size,
+	}
 }
 
 func (j *job) send(rank int, batch *activity.Batch) {
@@ -124,7 +130,8 @@ func TestProcessesAreNotComparedInAnUnknownCommunicator(t *testing.T) {
 func TestClosedCommunicatorsMakeRoom(t *testing.T) {
 	j := newJob(2)
 	for id := range uint64(1000) {
-		j.send(0, &activity.Batch{Progress: []activity.Progress{{Latest: activity.Collective{Communicator: id}, Closed: true}}})
+		closed := activity.Progress{Latest: activity.Collective{Communicator: id}, Closed: true}
+		j.send(0, &activity.Batch{Progress: []activity.Progress{closed}})
 	}
 	assert.Len(t, j.board.communicators, maxPerProcess+maxLeft)
 	j.ranks[0].Closed()

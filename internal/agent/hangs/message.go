@@ -44,9 +44,11 @@ func describe(c *communicator, hung []*member) (headline, ranks string) {
 		clauses = append(clauses, fmt.Sprintf("this reader does not see %d of the %d ranks, for which look at %s",
 			unseen, stuck.Ranks, semconv.MetricCollectiveEntered.Name))
 	case stuck.Ranks == 0:
-		clauses = append(clauses, "for any ranks that this reader does not see, look at "+semconv.MetricCollectiveEntered.Name)
+		clauses = append(clauses,
+			"for any ranks that this reader does not see, look at "+semconv.MetricCollectiveEntered.Name)
 	case len(missing) == 0:
-		clauses = append(clauses, "no rank is missing, so check the network, the devices, and that all made the same calls")
+		clauses = append(clauses,
+			"no rank is missing, so check the network, the devices, and that all made the same calls")
 	}
 	return headline, strings.Join(clauses, "; ")
 }
@@ -139,7 +141,8 @@ func listRanks(members []*member) string {
 		nouns = [2]string{"process", "processes"}
 		number = func(m *member) int64 { return m.process.pid }
 	}
-	sorted := slices.SortedFunc(slices.Values(members), func(a, b *member) int { return cmp.Compare(number(a), number(b)) })
+	byNumber := func(a, b *member) int { return cmp.Compare(number(a), number(b)) }
+	sorted := slices.SortedFunc(slices.Values(members), byNumber)
 	var parts []string
 	for len(sorted) > 0 {
 		from := number(sorted[0])

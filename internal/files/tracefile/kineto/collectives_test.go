@@ -13,7 +13,7 @@ func TestAKernelsArgumentsTellItsCollective(t *testing.T) {
 	kernels := []struct{ name, group, elementType, more, want string }{
 		{"allreduce", "0", "Float", `"In msg nelems":100,"Seq":12`, "all_reduce #12 of 400"},
 		{"_allgather_base", "0", "BFloat16", `"In msg nelems":10,"Out msg nelems":40`, "all_gather #0 of 20"},
-		{"_reduce_scatter_base", "1", "Float8_e4m3fn", `"In msg nelems":40,"Out msg nelems":10`, "reduce_scatter #0 of 10"},
+		{"_reduce_scatter_base", "1", "Float8_e5m2", `"In msg nelems":8,"Out msg nelems":2`, "reduce_scatter #0 of 2"},
 		{"all_to_allv", "0", "Long", `"In msg nelems":40`, "all_to_all #0 of 80"},
 		{"recv", "0", "Half", `"Out msg nelems":3,"Seq":2`, "recv #0 of 6"},
 		{"new", "0", "New", `"In msg nelems":"many","dtype":[1]`, " #0 of 0"},
