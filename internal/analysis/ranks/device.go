@@ -37,9 +37,11 @@ type device struct {
 
 // A communicator is a device's part in one. The id zero stands for all that are unknown.
 type communicator struct {
-	id          uint64
-	rank, ranks uint32
-	marks       marks
+	id      uint64
+	ranks   uint32 // zero if unknown
+	rank    uint32
+	hasRank bool
+	marks   marks
 
 	// These are of its collectives in the latest request, in light mode.
 	request          uint64
@@ -109,9 +111,10 @@ func (in *communicator) add(c *bridge.Collective) {
 	if in.id == 0 {
 		return
 	}
-	if c.Ranks > 0 {
+	in.ranks = max(in.ranks, c.Ranks)
+	if c.HasRank() {
 		in.rank = c.Rank
-		in.ranks = c.Ranks
+		in.hasRank = true
 	}
 	in.marks.add(c)
 }

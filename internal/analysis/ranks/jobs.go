@@ -40,7 +40,7 @@ func (m *member) rank() *int64 {
 	if m.process.identity.Rank != nil {
 		return m.process.identity.Rank
 	}
-	if c := m.largestCommunicator(); c != nil {
+	if c := m.largestCommunicator(); c != nil && c.hasRank {
 		return new(int64(c.rank))
 	}
 	return nil
@@ -77,7 +77,7 @@ type seat struct {
 func newJob(m *member) *job {
 	j := &job{members: []*member{m}, id: m.process.jobID, worldSize: m.process.worldSize, seats: map[seat]*process{}}
 	for _, c := range m.device.communicators {
-		if c.ranks > 0 {
+		if c.hasRank {
 			j.seats[seat{c.id, int64(c.rank)}] = m.process
 		}
 	}

@@ -270,6 +270,18 @@ func TestRanksWithoutNumbersOfTheirOwnGetThoseOfTheirCommunicator(t *testing.T) 
 	}), 2)
 }
 
+func TestRanksNeedNotKnowTheirPlacesInACommunicator(t *testing.T) {
+	j := skewed(jobtest.Job{Ranks: 3}, jobtest.Delay{Rank: 2, Data: delay})
+	checkBlame(t, compared(t, j, func(_ int, batches []*activity.Batch) []*activity.Batch {
+		for _, b := range batches {
+			for i := range b.Collectives {
+				b.Collectives[i].Rank = b.Collectives[i].Ranks
+			}
+		}
+		return batches
+	}), 2)
+}
+
 func TestTheGPUsOfOneProcessAreRanks(t *testing.T) {
 	slow := jobtest.Delay{Rank: 1, Compute: delay}
 	simulation := jobtest.Job{Jitter: 0.01, NamesOnly: true, Delays: []jobtest.Delay{slow}}.Simulate()
