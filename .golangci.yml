@@ -1,6 +1,7 @@
 version: "2"
 run:
-  build-tags: [gpu, e2e, browser, install]
+  # Analysing the SQLite driver would take a minute and a half, and 3 GB.
+  build-tags: [gpu, e2e, browser, install, nosqlite]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, lll, misspell, nolintlint, unconvert, unparam]

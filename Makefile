@@ -123,6 +123,7 @@ api api-check: build fetch-python
 
 lint: fetch-lint fetch-python lint-web
 	for module in $(MODULES); do (cd $$module && $(LINT) run) || exit; done
+	$(GO) vet ./internal/files/tracefile/sqlite/driver
 	$(GO) run ./internal/agent/payload/prebuild /dev/null -Wall -Wextra -Wconversion -Wshadow -Werror
 	$(PYTHON)/ruff check --no-cache --config python/pyproject.toml .
 	$(PYTHON)/ruff format --no-cache --check --config python/pyproject.toml .

@@ -253,7 +253,13 @@ func (n *ncclTrace) addToGroup(c *caller, row *ncclRow) {
 		Operation:    row.function.operation,
 		Bytes:        row.payload[fieldBytes],
 	}
-	if m := n.communicators[membership{c.process, call.Communicator}]; m != nil && !m.isShared {
+	m := n.communicators[membership{c.process, call.Communicator}]
+	switch {
+	case m == nil:
+	case m.isShared:
+		call.Rank = m.ranks // which says that it is unknown
+		call.Ranks = m.ranks
+	default:
 		call.Rank = m.rank
 		call.Ranks = m.ranks
 		if !isBetweenTwo(call.Operation) {

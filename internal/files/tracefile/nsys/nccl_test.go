@@ -122,7 +122,10 @@ func TestTwoRanksInOneProcessAreNotNumbered(t *testing.T) {
 	s.create(world, 1, 2)
 	s.call("ncclAllReduce", 2, world, 4, 1)
 	assert.Equal(t, []activity.Collective{
-		{Communicator: world, Operation: activity.AllReduce, Bytes: 4, Time: 300, Thread: 7, Correlation: 1},
+		{
+			Communicator: world, Operation: activity.AllReduce, Bytes: 4, Rank: 2, Ranks: 2,
+			Time: 300, Thread: 7, Correlation: 1,
+		},
 	}, read(t, s.sql()).Of(1).Collectives)
 }
 

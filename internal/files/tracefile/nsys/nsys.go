@@ -170,6 +170,6 @@ func put[K comparable, V any](e *export, into map[K]V, key K, value V) {
 	into[key] = value
 	e.entries += len(into) - before
 	if e.entries > maxEntries {
-		e.db.Fail(fmt.Errorf("more processes, threads, devices, domains and communicators than the limit of %d", maxEntries))
+		e.db.Fail(fmt.Errorf("more processes, devices, domains and the like than the limit of %d", maxEntries))
 	}
 }

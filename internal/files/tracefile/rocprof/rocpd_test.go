@@ -123,7 +123,9 @@ func TestADatabase(t *testing.T) {
 	for _, s := range p.Samples {
 		samples = append(samples, fmt.Sprint(s.Kernel, " ", s.Correlation, " ", s.Name, " ", s.Value))
 	}
-	assert.Equal(t, []string{"_Z5scalePfi 2 SQ_WAVES 30", "_Z5scalePfi 2 GRBM_COUNT 5", "renamed 9 SQ_WAVES 1"}, samples)
+	assert.Equal(t, []string{
+		"_Z5scalePfi 2 SQ_WAVES 30", "_Z5scalePfi 2 GRBM_COUNT 5", "renamed 9 SQ_WAVES 1",
+	}, samples)
 	assert.Equal(t, "Waves.", sink.Catalog["SQ_WAVES"].Description)
 }
 

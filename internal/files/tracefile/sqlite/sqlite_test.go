@@ -153,13 +153,16 @@ func TestADatabaseThatIsBeingWrittenIsRefused(t *testing.T) {
 
 func TestADatabaseThatIsCutOffIsAnError(t *testing.T) {
 	whole := read(t, sqlitetest.Create(t, table, fill(2000)))
+	got, err := valuesIn(t, whole)
+	require.NoError(t, err)
+	require.Len(t, got, 2000)
 	for _, size := range []int{16, 99, 100, pageSize, len(whole) - pageSize, len(whole) - 1} {
 		_, err := valuesIn(t, whole[:size])
 		assert.ErrorContains(t, err, "the database is cut off", size)
 		assert.NotErrorIs(t, err, io.ErrUnexpectedEOF, "a replay would go on")
 	}
 	packed := io.MultiReader(bytes.NewReader(whole[:pageSize]), iotest.ErrReader(io.ErrUnexpectedEOF))
-	_, err := sqlite.Open(t.Context(), sqlite.Source{Content: packed})
+	_, err = sqlite.Open(t.Context(), sqlite.Source{Content: packed})
 	assert.ErrorContains(t, err, "the database is cut off")
 }
 
