@@ -82,6 +82,86 @@ groups:
           summary: "{{ $labels.job }} keeps taking more device memory: {{ $value | humanize }}B of late"
           description: Look for tensors or buffers that each step or request keeps.
 
+  # The ranks leave a collective together, so the rank that the others wait for is the one that waits least.
+  # Each rank measures its own waits, and no rule compares the clocks of two ranks.
+  - name: ranks
+    rules:
+      # The share of a rank's time in which it only communicates or waits, over all its communicators.
+      # It is the median of the last five minutes, so that one stall, as for a checkpoint, does not count.
+      # A rank that has reported for less than about three minutes is left out.
+      - record: rank:gpu_collective_exposed:ratio
+        expr: |
+          quantile_over_time(0.5, (
+            sum without (gpu_collective_communicator, gpu_collective_rank, gpu_collective_operation, gpu_capture_level, otel_metric_overflow) (
+              rate(gpu_collective_exposed_time_seconds_total[1m])
+            )
+          )[5m:30s])
+          and on (job, instance)
+          count_over_time((group by (job, instance) (rate(gpu_collective_exposed_time_seconds_total[1m])))[5m:30s]) >= 7
+
+      # That share again, once for each group of peers that the rank is in: a communicator, or else a named job.
+      - record: peers_rank:gpu_collective_exposed:ratio
+        expr: |
+          group by (job, instance, gpu_job_id, gpu_collective_communicator) (
+            rate(gpu_collective_count_total{gpu_collective_communicator!=""}[5m]) > 0
+            or rate(gpu_collective_count_total{gpu_job_id!=""}[5m]) > 0
+          )
+          * on (job, instance) group_left (gpu_process_rank, host_name, k8s_namespace_name, k8s_pod_name)
+          topk by (job, instance) (1, rank:gpu_collective_exposed:ratio)
+
+      # What is usual among peers: the median, or of two ranks the larger share.
+      - record: peers:gpu_collective_exposed:usual
+        expr: |
+          (
+            max by (gpu_job_id, gpu_collective_communicator) (peers_rank:gpu_collective_exposed:ratio)
+            and count by (gpu_job_id, gpu_collective_communicator) (peers_rank:gpu_collective_exposed:ratio) == 2
+          )
+          or quantile by (gpu_job_id, gpu_collective_communicator) (0.5, peers_rank:gpu_collective_exposed:ratio)
+
+      # The share of their time for which its peers wait for a rank.
+      - record: rank:gpu_collective_lag:ratio
+        expr: |
+          max without (gpu_collective_communicator) (
+            peers:gpu_collective_exposed:usual
+            - on (gpu_job_id, gpu_collective_communicator) group_right ()
+            peers_rank:gpu_collective_exposed:ratio
+          )
+
+      # How many collectives a rank is behind in a hung communicator. A rank that has died stays for 15 minutes.
+      # One that is stuck in another communicator is left out, since it is not the cause.
+      - record: communicator_rank:gpu_collective_missed:count
+        expr: |
+          (
+            max by (gpu_collective_communicator) (last_over_time(gpu_collective_entered[15m]))
+            and max by (gpu_collective_communicator) (last_over_time(gpu_collective_hung[2m])) == 1
+          )
+          - on (gpu_collective_communicator) group_right () last_over_time(gpu_collective_entered[15m]) > 0
+          unless on (job, instance) last_over_time(gpu_collective_hung[2m]) == 1
+
+      - alert: GPUStraggler
+        expr: rank:gpu_collective_lag:ratio > 0.1
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.job }} waits {{ $value | humanizePercentage }} of its time for rank {{ or $labels.gpu_process_rank "?" }} ({{ $labels.instance }})'
+          description: The dashboard "Ranks" shows where that rank loses its time.
+
+      - alert: GPUCollectiveHung
+        expr: count by (job, gpu_collective_communicator) (last_over_time(gpu_collective_hung[2m]) == 1)
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.job }} has {{ $value }} ranks stuck in communicator {{ $labels.gpu_collective_communicator }}"
+          description: GPURankMissing names the ranks that they wait for. If it names none, look at the network and at the order of the collectives.
+
+      - alert: GPURankMissing
+        expr: communicator_rank:gpu_collective_missed:count
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.job }} is stuck in a collective that rank {{ or $labels.gpu_process_rank "?" }} ({{ $labels.instance }}) has not entered'
+          description: That rank has skipped the collective, is stuck elsewhere, or has died. Look at its log and its stack.
+
   - name: otelgpu
     rules:
       - alert: OtelgpuRecordsDropped

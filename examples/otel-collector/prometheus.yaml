@@ -8,7 +8,14 @@ otlp:
   # The dashboards and the alerts use the names that this gives.
   translation_strategy: UnderscoreEscapingWithSuffixes
   # Besides job and instance. They also keep apart senders with no service.instance.id.
-  promote_resource_attributes: [host.name, process.pid, k8s.namespace.name, k8s.pod.name, k8s.container.name]
+  promote_resource_attributes:
+    - host.name
+    - process.pid
+    - k8s.namespace.name
+    - k8s.pod.name
+    - k8s.container.name
+    - gpu.process.rank
+    - gpu.job.id
 
 storage:
   tsdb:

@@ -84,7 +84,9 @@ func TestAlertsFireOnMadeUpFaults(t *testing.T) {
 		madeUp{name: "agent", length: 8 * time.Minute, alter: addRecentFaults}.write(t))
 	var got []string
 	for _, r := range s.rules(t) {
-		assert.NotEmpty(t, r.Alerts, "%s has not been seen to fire", r.Name)
+		if r.Type == "alerting" && !slices.Contains(alertsOfRanks, r.Name) {
+			assert.NotEmpty(t, r.Alerts, "%s has not been seen to fire", r.Name)
+		}
 		for _, a := range r.Alerts {
 			l := a.Labels
 			line := fmt.Sprintln(r.Name, a.State, l["gpu_throttle_reason"], l["gpu_xid"], l["otelgpu_reason"],

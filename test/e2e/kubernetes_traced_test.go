@@ -80,7 +80,7 @@ func (c *cluster) checkTracedPods(t *testing.T) {
 	collector := startTierCollector(t, "collector-node.yaml", []string{
 		fmt.Sprintf("TIER_RESOLVER={static: {hostnames: [%q]}}", traces.Address),
 		"METRICS_ENDPOINT=" + string(metrics) + "/api/v1/otlp",
-	}, "OTLP_GRPC", "OTLP_HTTP")
+	}, nil, "OTLP_GRPC", "OTLP_HTTP")
 	nvml := nvmltest.Build(t)
 	nvml.Set("uuid_start=0xfa000000", "processes=0") // Its GPU is now the fake driver's first.
 	n := newNode(t, c)

@@ -8,6 +8,8 @@ import (
 	"math"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -21,10 +23,13 @@ import (
 type prometheus string
 
 // startPrometheus runs it with the flags that docker-compose.yml gives it.
-func startPrometheus(t *testing.T) prometheus {
+func startPrometheus(t *testing.T) prometheus { return startPrometheusIn(t, examples+"otel-collector") }
+
+// startPrometheusIn takes the configuration from a folder, and adds some flags.
+func startPrometheusIn(t *testing.T, folder string, flags ...string) prometheus {
 	listeners := freeAddresses(t, "WEB")
-	args := []string{"--web.listen-address=" + listeners["WEB"]}
-	paths := strings.NewReplacer("=/etc/otelgpu/", "="+examples+"otel-collector/", "=/prometheus", "="+t.TempDir())
+	args := append(flags, "--web.listen-address="+listeners["WEB"])
+	paths := strings.NewReplacer("=/etc/otelgpu/", "="+folder+"/", "=/prometheus", "="+t.TempDir())
 	for _, arg := range composeServices(t)["prometheus"].Command {
 		args = append(args, paths.Replace(arg))
 	}
@@ -38,6 +43,41 @@ func startPrometheus(t *testing.T) prometheus {
 	}, pollLimit, pollEvery)
 	return p
 }
+
+// A pastPrometheus evaluates the example's rules as of a time in the past, once it is told to. What they find then
+// does not depend on how long the test has taken to send its data.
+type pastPrometheus struct {
+	prometheus
+	folder string
+	offset time.Duration
+}
+
+func startPastPrometheus(t *testing.T) *pastPrometheus {
+	p := &pastPrometheus{folder: t.TempDir()}
+	p.write(t, "prometheus.yaml", read(t, examples+"otel-collector/prometheus.yaml"))
+	p.prometheus = startPrometheusIn(t, p.folder, "--web.enable-lifecycle")
+	return p
+}
+
+func (p *pastPrometheus) write(t *testing.T, name, content string) {
+	require.NoError(t, os.WriteFile(filepath.Join(p.folder, name), []byte(content), 0o600))
+}
+
+// evaluateFrom loads the rules, with a clock that runs on from a time.
+func (p *pastPrometheus) evaluateFrom(t *testing.T, at time.Time) {
+	p.offset = time.Since(at).Truncate(time.Second)
+	timing := fmt.Sprintf("    interval: 2s\n    query_offset: %.0fs\n", p.offset.Seconds())
+	const rulesOfGroup = "    rules:\n"
+	rules := read(t, examples+"otel-collector/alerts.yaml")
+	p.write(t, "alerts.yaml", strings.ReplaceAll(rules, rulesOfGroup, timing+rulesOfGroup))
+	response, err := http.Post(string(p.prometheus)+"/-/reload", "", nil)
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	require.Equal(t, http.StatusOK, response.StatusCode)
+}
+
+// now returns the time of the rules' clock.
+func (p *pastPrometheus) now() time.Time { return time.Now().Add(-p.offset) }
 
 // get decodes the data of an answer of the HTTP API. An error or a warning fails the test.
 func (p prometheus) get(t testingT, path string, parameters url.Values, data any) {
@@ -109,14 +149,17 @@ func (p prometheus) total(t testingT, expr string, at time.Time) (sum float64) {
 
 type rule struct {
 	Name, Query, Health string
-	Alerts              []struct {
-		State               string
-		Labels, Annotations labels
-	}
-	LastEvaluation time.Time
+	Type                string // alerting or recording
+	Alerts              []alert
+	LastEvaluation      time.Time
 }
 
-// rules returns the alert rules, once Prometheus has evaluated them all anew.
+type alert struct {
+	State               string
+	Labels, Annotations labels
+}
+
+// rules returns the rules, once Prometheus has evaluated them all anew.
 func (p prometheus) rules(t *testing.T) (all []rule) {
 	since := time.Now()
 	require.EventuallyWithT(t, func(t *assert.CollectT) {

@@ -108,11 +108,14 @@ func TestARealRecordingWithExactCounters(t *testing.T) {
 // A selection says which panels must have data.
 type selection func(dashboard, panel) bool
 
-// heldPanels have data only in light mode, servingPanels only for an engine, and fullPanels are all the others.
+// heldPanels have data only in light mode, servingPanels only for an engine, and rankPanels only for a distributed job.
+// fullPanels are all the others.
 func heldPanels(_ dashboard, p panel) bool    { return strings.Contains(p.Title, "Held time") }
 func servingPanels(d dashboard, _ panel) bool { return d.Title == "Model serving" }
+func rankPanels(d dashboard, _ panel) bool    { return d.Title == "Ranks" }
+
 func fullPanels(d dashboard, p panel) bool {
-	return !heldPanels(d, p) && !servingPanels(d, p) && !podPanels(d, p)
+	return !heldPanels(d, p) && !servingPanels(d, p) && !podPanels(d, p) && !rankPanels(d, p)
 }
 
 // madeUpPanels leaves out the estimate of overhead too, which the made-up GPU's vendor has none of.

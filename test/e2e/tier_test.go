@@ -47,13 +47,31 @@ var classes = []class{
 const unscopedKernels = 100
 
 // startTierCollector runs a configuration of examples/kubernetes, and returns its OTLP address.
-func startTierCollector(t *testing.T, file string, env []string, names ...string) string {
+// The arguments in more come after it.
+func startTierCollector(t *testing.T, file string, env, more []string, names ...string) string {
 	listeners := freeAddresses(t, append(names, "TELEMETRY")...)
 	host, port, err := net.SplitHostPort(listeners["TELEMETRY"])
 	require.NoError(t, err)
-	start(t, "collector", listeners, append(env, "TELEMETRY_HOST="+host, "TELEMETRY_PORT="+port), "--config",
-		examples+"kubernetes/base/"+file)
+	args := append([]string{"--config", examples + "kubernetes/base/" + file}, more...)
+	start(t, "collector", listeners, append(env, "TELEMETRY_HOST="+host, "TELEMETRY_PORT="+port), args...)
 	return listeners["OTLP_GRPC"]
+}
+
+// startTier runs a tier whose two members send traces to a store each, and two nodes' Collectors before it.
+// It returns the addresses of those.
+func startTier(t *testing.T, p prometheus, stores [2]string, nodeArgs ...string) [2]string {
+	var tier, nodes [2]string
+	for i := range tier {
+		tier[i] = startTierCollector(t, "collector-tier.yaml", []string{"TRACES_ENDPOINT=" + stores[i]}, nil,
+			"OTLP_GRPC")
+	}
+	for i := range nodes {
+		nodes[i] = startTierCollector(t, "collector-node.yaml", []string{
+			fmt.Sprintf("TIER_RESOLVER={static: {hostnames: [%q, %q]}}", tier[i], tier[1-i]),
+			"METRICS_ENDPOINT=" + string(p) + "/api/v1/otlp",
+		}, nodeArgs, "OTLP_GRPC", "OTLP_HTTP")
+	}
+	return nodes
 }
 
 // A front end on one node sends its spans, and 3 s later otelgpu on another sends
@@ -61,17 +79,7 @@ func startTierCollector(t *testing.T, file string, env []string, names ...string
 func TestTwoSendersThroughTheTierKeepTracesWhole(t *testing.T) {
 	p := startPrometheus(t)
 	stores := [2]*receiver.Receiver{startReceiver(t), startReceiver(t)}
-	var tier, nodes [2]string
-	for i := range tier {
-		tier[i] = startTierCollector(t, "collector-tier.yaml", []string{"TRACES_ENDPOINT=" + stores[i].Address},
-			"OTLP_GRPC")
-	}
-	for i := range nodes {
-		nodes[i] = startTierCollector(t, "collector-node.yaml", []string{
-			fmt.Sprintf("TIER_RESOLVER={static: {hostnames: [%q, %q]}}", tier[i], tier[1-i]),
-			"METRICS_ENDPOINT=" + string(p) + "/api/v1/otlp",
-		}, "OTLP_GRPC", "OTLP_HTTP")
-	}
+	nodes := startTier(t, p, [2]string{stores[0].Address, stores[1].Address})
 	gpuWork, records := writeTierWork(t)
 	sendFrontEnd(t, nodes[0], classes)
 	time.Sleep(3 * time.Second)

@@ -3,6 +3,7 @@
 package wrapped
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -92,6 +93,34 @@ func TestEnginesFindTheStepsOfUnmodifiedTrainingLoops(t *testing.T) {
 			assert.InDelta(t, seconds, p.collector.Total(semconv.MetricStepPartDuration.Name), 1e-6)
 			assert.NotContains(t, p.stderr.String(), "Python hook")
 		})
+	}
+}
+
+// Without a folder of logs, torchrun gives the job no identity, and NCCL's communicator does, as on several hosts.
+func TestEachStepOfTwoRanksIsOneTrace(t *testing.T) {
+	const steps = 25
+	traces := map[string]bool{}
+	for _, run := range []struct{ mode, logs string }{
+		{"always", scratchDir(t)},
+		{"always", os.DevNull},
+		{"light", os.DevNull},
+	} {
+		c := newCollector(t)
+		c.python("--mode="+run.mode, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1",
+			"--nproc-per-node=2", "--log-dir="+run.logs, filepath.Join(testdata, "straggler.py"), "0", "0").succeed()
+		shared := sharedSteps(t, c)
+		t.Logf("FIGURES: in mode %s with logs in %s, %d of %d steps are one trace",
+			run.mode, run.logs, len(shared), steps)
+		require.Len(t, shared, steps)
+		for _, root := range shared {
+			assert.False(t, traces[root.TraceID], "another step or run has the trace")
+			traces[root.TraceID] = true
+			assert.Equal(t, run.logs == os.DevNull, root.Resource[semconv.JobID] == nil)
+			for _, rank := range root.Children {
+				assert.Equal(t, root.Int(semconv.StepNumber), rank.Int(semconv.StepNumber))
+				assert.Positive(t, workByPart(rank)[semconv.PartBackward], rank.Name)
+			}
+		}
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 )
 
-var boards = []board{fleet(), operations(), pods(), serving(), kernels(), counters(), health()}
+var boards = []board{fleet(), operations(), pods(), serving(), ranks(), kernels(), counters(), health()}
 
 func main() {
 	if len(os.Args) != 2 {

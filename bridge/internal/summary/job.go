@@ -12,7 +12,8 @@ import (
 )
 
 // This file has what every rank of a distributed job works out alike, with no word from the others: the job's
-// identity, the ids of a step's trace, and each rank's share of that trace. Nothing here may depend on a time or a rate.
+// identity, the ids of a step's trace, and each rank's share of that trace. None of it may depend on a rate, or on
+// how the clocks of two ranks compare.
 
 const (
 	// briefShare is the least that a rank gets of a step's trace: its own span and one summary.

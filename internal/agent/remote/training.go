@@ -7,7 +7,8 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 )
 
-// cutStepNumber splits the text with which a step's scope begins, such as "step 17". The number is zero if there is none.
+// cutStepNumber splits the text with which a step's scope begins, such as "step 17". The number is zero if
+// there is none.
 func cutStepNumber(text []byte) (name []byte, number uint64) {
 	name, digits, _ := bytes.Cut(text, []byte(" "))
 	number, err := strconv.ParseUint(string(digits), 10, 64)

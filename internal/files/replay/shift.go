@@ -3,11 +3,14 @@ package replay
 import (
 	"crypto/rand"
 	"crypto/subtle"
+	"encoding/binary"
+	"fmt"
 	"time"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/aging"
 	"github.com/otelgpu/opentelemetry-gpu/internal/files/recording"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
 // A Shift moves recordings in time and gives their spans other ids. The zero
@@ -82,12 +85,37 @@ func (s Shift) apply(b *activity.Batch) {
 			s.rename(&b.Scopes[i].Members[j].Span)
 		}
 	}
+	s.renameJob(b)
 	for i := range b.HostSpans {
 		host := &b.HostSpans[i]
 		s.rename(&host.Span)
 		if host.Parent != [8]byte{} {
 			subtle.XORBytes(host.Parent[:], host.Parent[:], s.spanMask[:])
 		}
+	}
+}
+
+// renameJob changes what the ranks of a job derive the ids of their steps' traces from.
+func (s Shift) renameJob(b *activity.Batch) {
+	mask := binary.BigEndian.Uint64(s.spanMask[:])
+	if mask == 0 {
+		return
+	}
+	for i, a := range b.Resource {
+		if a.Key == string(semconv.JobID) {
+			b.Resource[i].Value = fmt.Sprintf("%v-%x", a.Value, mask)
+		}
+	}
+	rename := func(c *activity.Collective) {
+		if c.Communicator != 0 {
+			c.Communicator ^= mask
+		}
+	}
+	for i := range b.Collectives {
+		rename(&b.Collectives[i])
+	}
+	for i := range b.Progress {
+		rename(&b.Progress[i].Latest)
 	}
 }
 

@@ -115,6 +115,7 @@ func (c *capture) step(number int) *activity.Batch {
 			ID:     scope,
 			Kind:   activity.ScopeStep,
 			Name:   "train_step",
+			Step:   uint64(number),
 			Start:  start,
 			Thread: thread,
 		})

@@ -1,4 +1,4 @@
-"""A rank that reports two loops of two steps, and fails in torchrun's first attempt. It spares the import of PyTorch."""
+"""A rank that reports two loops of two steps with no PyTorch, and fails in torchrun's first attempt."""
 
 import os
 import sys

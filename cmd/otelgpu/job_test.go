@@ -1,0 +1,48 @@
+package main
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/otelgpu/opentelemetry-gpu/internal/testutil/jobtest"
+	"github.com/otelgpu/opentelemetry-gpu/semconv"
+)
+
+// ranksByTrace replays the ranks of a job, and returns how many of them each trace of a step has.
+func ranksByTrace(t *testing.T, args ...string) map[string]int {
+	store, _ := replayed(t, args...)
+	ranks := map[string]int{}
+	for _, span := range store.Spans() {
+		if span.Attributes[semconv.SpanType] == semconv.TypeStep {
+			ranks[span.TraceID]++
+		}
+	}
+	return ranks
+}
+
+func TestAJobThatIsMovedToNowGetsNewTraces(t *testing.T) {
+	for _, resource := range []map[string]string{nil, {string(semconv.JobID): "named"}} {
+		paths := jobtest.Job{Ranks: 3, Steps: 2, Resource: resource}.Simulate().WriteRecordings(t, t.TempDir())
+		original := ranksByTrace(t, paths...)
+		assert.Equal(t, original, ranksByTrace(t, paths...))
+		moved := ranksByTrace(t, append(paths, "--now")...)
+		assert.Equal(t, []int{3, 3}, slices.Collect(maps.Values(moved)))
+		for id := range moved {
+			assert.NotContains(t, original, id)
+		}
+	}
+}
+
+func TestASamplerKeepsAStepWithAllItsRanksOrNone(t *testing.T) {
+	const steps = 100
+	t.Setenv("OTEL_TRACES_SAMPLER", "parentbased_traceidratio")
+	t.Setenv("OTEL_TRACES_SAMPLER_ARG", "0.25")
+	kept := ranksByTrace(t, jobtest.Job{Ranks: 3, Steps: steps}.Simulate().WriteRecordings(t, t.TempDir())...)
+	assert.InDelta(t, steps/4, len(kept), steps/8)
+	for _, ranks := range kept {
+		assert.Equal(t, 3, ranks)
+	}
+}
