@@ -25,7 +25,7 @@ const MembersName = "batch members"
 // BetweenStepsName is the name of a span that began as a training step, and ended without an optimizer's step.
 const BetweenStepsName = "between steps"
 
-// RankNamePrefix, with a rank after it, is the name of that rank's span in a step of a distributed job.
+// RankNamePrefix comes before the rank in the name of a rank's span in a step of a distributed job.
 const RankNamePrefix = "rank "
 
 // LogName is the name of a span that carries logged text.
