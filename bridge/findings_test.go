@@ -412,6 +412,30 @@ func TestAStepHasTheLoadersTimeBeforeItsScope(t *testing.T) {
 	}
 }
 
+func TestARequestBetweenTwoRangesIsNotTheSecondOnesIdleTime(t *testing.T) {
+	for _, level := range []activity.Level{activity.LevelFull, activity.LevelLight} {
+		s := newSimulation(t, level)
+		h := s.thread(1, ms)
+		for range 10 {
+			h.in(activity.Scope{Kind: activity.ScopeRange, Name: "work"}, func() {
+				h.launch(1, 10*ms)
+				h.wait()
+			})
+			h.request(1, "rest of the loop", func() {
+				h.launch(1, 30*ms)
+				h.wait()
+			})
+			h.work(ms)
+		}
+		s.finish(t)
+		findings := s.digest("work").Findings()
+		assert.Equal(t, semconv.FindingGPUBound, findings[0].Kind, level)
+		for _, finding := range findings[1:] {
+			assert.LessOrEqual(t, finding.Lost, 10*ms, "%s at the level %s", finding.Kind, level)
+		}
+	}
+}
+
 func TestACallOfAnotherThreadCanHoldARequestUp(t *testing.T) {
 	s := newSimulation(t, activity.LevelFull)
 	other := s.thread(1, ms)

@@ -22,6 +22,9 @@ const (
 
 	// longestTurn is the longest time between two turns of a loop that still counts as the second one's.
 	longestTurn = int64(time.Second)
+
+	// leastOtherWork is the share of that time from which other work in it parts the two turns.
+	leastOtherWork = 0.1
 )
 
 // isOver reports whether a request has ended, and all its work has come.
@@ -142,15 +145,38 @@ func (st *Stage) beginningOf(r *request) int64 {
 		st.advance(previous, previous.end())
 	}
 	between := interval.New(previous.accounted, r.start)
-	isNextTurn := r.isStep && between.Length() <= longestTurn
-	if between.Length() > 0 && !isNextTurn && !st.calls.prepareFor(r, between) {
-		return r.start
+	if between.Length() > 0 && !st.calls.prepareFor(r, between) {
+		isNextTurn := r.isStep && between.Length() <= longestTurn
+		if !isNextTurn {
+			return r.start
+		}
+		otherWorkEnd, isInterrupted := st.otherWorkBetween(r, between)
+		if isInterrupted {
+			return otherWorkEnd
+		}
 	}
 	l.previousID = previous.id
 	if r.isStep || between.Length() < 0 {
 		r.leads = previous.leads
 	}
 	return between.Start
+}
+
+// otherWorkBetween reports whether other requests had a request's device for a good part of the time since the turn
+// before, and when their work ended. That time is theirs. Work outside any scope stays in the turn, which waits for it.
+func (st *Stage) otherWorkBetween(r *request, between interval.Interval) (end int64, isMuch bool) {
+	if r.isOutside() || len(r.ledger.pieces) == 0 {
+		return 0, false
+	}
+	var taken int64
+	for _, t := range st.history.during(r.ledger.pieces[0].device, between) {
+		other, isKnown := st.byID.Get(t.request)
+		if isKnown && other != r && !other.isOutside() {
+			taken += t.Overlap(between)
+			end = min(t.End, between.End)
+		}
+	}
+	return end, float64(taken) >= leastOtherWork*float64(between.Length())
 }
 
 // report makes a diagnosis of what has been accounted for since the last one.
