@@ -162,8 +162,8 @@ const (
 	// In light mode, the program reached the driver past the front library, or launched through a function that the
 	// library does not know. That work is missing, and its amount is unknown.
 	ReasonBypassed = "bypassed"
-	// A process ran a graph with a conditional node, and that graph was traced node by node. CUPTI leaves out some turns
-	// of a fast loop without saying so. This is counted once for a process.
+	// A process ran a graph with a conditional node, and that graph was traced node by node. CUPTI leaves out some
+	// turns of a fast loop without saying so. This is counted once for a process.
 	ReasonConditionalNode = "conditional_node"
 )
 

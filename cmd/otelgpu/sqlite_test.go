@@ -84,6 +84,15 @@ func TestAnExportOfTwoGPUs(t *testing.T) {
 	}
 }
 
+func TestOperatorsOutsideAnnotationsAreNotNamedAfterTheFirstOfThem(t *testing.T) {
+	path := publicdata.Path(t, twoGPUExport)
+	assert.Equal(t, "(no annotation)", explained(t, path).Findings[0].Operation)
+
+	stdout, _, err := execute(t, "diff", path, path)
+	require.NoError(t, err)
+	assert.Contains(t, stdout, "(the whole run)", "windows of time are no requests to compare")
+}
+
 func TestAnOldExport(t *testing.T) {
 	eachDetail(t, func(t *testing.T, store *receiver.Store) {
 		wantWork(t, store, amount{5, 88_573_480}, amount{15, 284_699_600})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/explain"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/opname"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
@@ -66,13 +67,17 @@ func newPresence() Presence { return Presence{Kernels: []Kernel{}, Findings: []s
 
 // isShared reports whether an operation of one run can be compared with one of another, request by request.
 func isShared(name string, other map[string][]*side) bool {
-	return name != explain.Unscoped && name != explain.OtherOperations && other[name] != nil
+	return !isOutsideRequests(name) && name != explain.OtherOperations && other[name] != nil
+}
+
+func isOutsideRequests(name string) bool {
+	return name == explain.Unscoped || name == opname.Unannotated
 }
 
 func onlyIn(these, others map[string][]*side) []string {
 	names := []string{}
 	for _, name := range slices.Sorted(maps.Keys(these)) {
-		if others[name] == nil && name != explain.Unscoped {
+		if others[name] == nil && !isOutsideRequests(name) {
 			names = append(names, name)
 		}
 	}

@@ -18,7 +18,7 @@ var interruptionCauses = map[string]string{
 		"left by _exit or exec, or was still at work",
 	semconv.ReasonProcessLimit:  "there were more processes at once than are served, and some may have been missed",
 	semconv.ReasonReaderRestart: "an earlier reader ended, and what it had read is not in this report",
-	semconv.ReasonConditionalNode: "CUPTI may leave out turns of a graph's loop when it traces the graph node by node. " +
+	semconv.ReasonConditionalNode: "CUPTI may leave out turns of a graph's loop when it traces each node. " +
 		"For the graph's whole time, use --mode light, or CUPTI 13 without --graph-nodes",
 	semconv.ReasonBypassed: "a process launched work past otelgpu's front library, and that work is missing here. " +
 		"The library must stay ahead of the driver in LD_LIBRARY_PATH, " +

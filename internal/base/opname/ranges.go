@@ -5,6 +5,10 @@ import (
 	"strings"
 )
 
+// Unannotated names the span and the operation of an imported trace's operators that no annotation is around.
+// Each such span is a window of time, and no request of the program's.
+const Unannotated = "(no annotation)"
+
 // An Author says whose code opened an NVTX or ROCTx range.
 type Author uint8
 

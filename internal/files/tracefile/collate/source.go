@@ -20,9 +20,6 @@ const (
 	batchTime = int64(20 * time.Millisecond) // of the trace, in one batch
 	batchSize = 1 << 11                      // rows in one batch
 	batchText = 4 << 20                      // bytes of names that are new to a batch
-
-	// groupName names the span of the operators that no annotation is around.
-	groupName = "(no annotation)"
 )
 
 // Options are those of the bridge that will take the batches.
@@ -250,7 +247,8 @@ func (s *Source) open(f *frame, kind activity.ScopeKind) {
 		Inferred: f.inferred,
 	}
 	if f.group {
-		scope.Name = groupName
+		scope.Name = opname.Unannotated
+		scope.Operation = opname.Unannotated
 	} else if !f.operator || f.parent.group {
 		scope.Operation = opname.Fold(withoutNumber(scope.Name))
 	}
