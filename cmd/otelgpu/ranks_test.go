@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -63,7 +64,44 @@ func TestExplainAndTheReportLeadWithTheStragglerAndListTheLatestRanks(t *testing
 		assert.Contains(t, text, "1. straggler in train_step, on rank 18\n")
 		assert.Contains(t, text, "COMPUTE COMMUNICATION OVERLAPPED    EXPOSED LATE A STEP  RANK\n")
 		assert.Regexp(t, `(19\.9|20\.0)\d ms  rank 18 \(simulated-2, pid 1002\), a straggler\n`, text)
-		assert.Contains(t, text, "Those are the latest 16 of 20 ranks.")
+		assert.Contains(t, text, "Those are the 16 slowest of 20 ranks.")
 		assert.Contains(t, text, "20 ranks were compared over 5 steps")
 	}
+}
+
+func TestExplainSaysWhichRankOneStepWaitedFor(t *testing.T) {
+	folder := t.TempDir()
+	delay := jobtest.Delay{Rank: 2, Data: 500 * time.Millisecond, In: func(step int) bool { return step == 12 }}
+	job := jobtest.Job{Ranks: 4, Steps: 20, Skew: time.Hour, Delays: []jobtest.Delay{delay}}
+	job.Simulate().WriteRecordings(t, folder)
+	run := explained(t, folder)
+	require.NotContains(t, run.kinds(), semconv.FindingStraggler, "one stall makes no straggler of the run")
+	require.Contains(t, run.kinds(), semconv.FindingHostBound)
+	trace := run.Findings[slices.Index(run.kinds(), semconv.FindingHostBound)].TraceIDs[0]
+
+	step := explained(t, folder, "--trace", trace[:8])
+	assert.Len(t, step.Ranks, 4)
+	require.Equal(t, []string{semconv.FindingStraggler, semconv.FindingCommunication}, step.kinds()[:2])
+	assert.Equal(t, new(2), step.Findings[0].Rank)
+	assert.InEpsilon(t, 500e6, step.Findings[0].Lost, 0.01)
+	assert.Contains(t, step.Findings[1].Advice, "the straggler first")
+	assert.Greater(t, step.Requests[0].Idle, int64(400e6), "the straggler's request comes first")
+}
+
+func TestDiffLeadsWithAStragglerThatCameOrWent(t *testing.T) {
+	even := t.TempDir()
+	slow := t.TempDir()
+	job := jobtest.Job{Ranks: 4, Buckets: 4}
+	job.Simulate().WriteRecordings(t, even)
+	job.Delays = []jobtest.Delay{{Rank: 2, Data: 20 * time.Millisecond}}
+	job.Simulate().WriteRecordings(t, slow)
+	compare := func(before, after string) string {
+		text, _, err := execute(t, "diff", before, after)
+		require.NoError(t, err)
+		return text
+	}
+	const row = `(19\.9|20\.0)\d ms .* finding straggler, of train_step\n +This is the wait for rank 2 `
+	assert.Regexp(t, `^.*\n +\+`+row, compare(even, slow))
+	assert.Regexp(t, `^.*\n +-`+row, compare(slow, even))
+	assert.NotContains(t, compare(slow, slow), "straggler")
 }

@@ -99,7 +99,7 @@ func Open(ctx context.Context, socket *os.File, options Options) (*Server, error
 		Warn:            warn,
 	}
 	if settings.Report {
-		s.agentOptions.Report = &report.Report{}
+		s.agentOptions.Report = report.NewLive()
 	}
 	otlpsink.CheckVariables(warn)
 

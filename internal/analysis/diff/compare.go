@@ -22,6 +22,7 @@ type rank uint8
 
 const (
 	rankFailure     rank = iota // a failure that came
+	rankStraggler               // The other ranks' longer collectives follow from it.
 	rankCause                   // it goes the way that its operation went
 	rankConsequence             // the same, but it may follow from another change
 	rankUnfelt                  // its operation went the other way, or stayed within noise
@@ -56,6 +57,7 @@ func Compare(before, after *Run, failAbove float64) (*Comparison, error) {
 	c.Went.Operations = onlyIn(earlier, later)
 	c.Came.Operations = onlyIn(later, earlier)
 	c.compareFailures(before.explained.Findings(), after.explained.Findings())
+	c.compareStragglers(before.ranks.Compare(), after.ranks.Compare())
 	if before.isIncomplete || after.isIncomplete {
 		c.note("Records were lost, so some work may count as idle time.")
 	}

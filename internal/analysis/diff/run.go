@@ -2,13 +2,14 @@
 //
 // Start with [Run]. An observer (observer.go) follows one process, and sums its requests in a few blocks (series.go).
 // [Compare] (compare.go) pairs the operations of two runs, and tells change from noise (noise.go). It then shares
-// each change out to layers and kernels (device.go) and to findings (findings.go). The result is a [Comparison], which
-// is what `otelgpu diff --json` prints, and which print.go puts into text.
+// each change out to layers and kernels (device.go), to findings (findings.go) and to ranks (stragglers.go). The result
+// is a [Comparison], which is what `otelgpu diff --json` prints, and which print.go puts into text.
 package diff
 
 import (
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/explain"
+	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/ranks"
 )
 
 const (
@@ -64,6 +65,7 @@ type operationKey struct {
 // A Run gathers one side of a comparison, in bounded memory. It is not safe for concurrent use.
 type Run struct {
 	explained explain.Run // for the warm-up and the failures
+	ranks     ranks.Run   // for the stragglers
 
 	ids         map[item]itemID
 	items       []item            // from firstItemID on

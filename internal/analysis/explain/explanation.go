@@ -11,8 +11,9 @@ import (
 
 // An Explanation says where the time of a run or of one trace went, and why. All times are in nanoseconds.
 type Explanation struct {
-	// TraceID is empty in the explanation of a run.
-	TraceID string `json:"trace_id,omitempty"`
+	// TraceID and Trace are the same id. They are empty in the explanation of a run.
+	TraceID string   `json:"trace_id,omitempty"`
+	Trace   [16]byte `json:"-"`
 
 	// Findings are worst first.
 	Findings []Finding `json:"findings"`
@@ -25,7 +26,7 @@ type Explanation struct {
 	Operations []Operation `json:"operations,omitempty"`
 	WarmUp     *WarmUp     `json:"warm_up,omitempty"`
 
-	// Comparison has the ranks of a run with collectives. [Explanation.AddRanks] sets it.
+	// Comparison has the ranks of a run or trace with collectives. [Explanation.AddRanks] sets it.
 	ranks.Comparison
 
 	// DeviceTimes also explain a run, and are the longest of each capture level. Package report adds them.

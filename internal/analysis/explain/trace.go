@@ -29,6 +29,7 @@ type focus struct {
 
 // A trace is the sum of the requests that have one trace id.
 type trace struct {
+	id       [16]byte
 	digest   bridge.Digest
 	requests []*tracedRequest
 
@@ -56,7 +57,7 @@ func (f *focus) add(o *Observer, d *bridge.Diagnosis) {
 		if len(f.matches) >= maxMatches && !f.id.isWhole(id) {
 			return
 		}
-		t = &trace{operation: nameOf(d.Name)}
+		t = &trace{id: d.Trace, operation: nameOf(d.Name)}
 		f.matches[id] = t
 	}
 	t.digest.Add(d)
@@ -99,7 +100,7 @@ func (r *Run) explainTrace() (*Explanation, error) {
 		return nil, err
 	}
 	t := r.focus.matches[id]
-	e := &Explanation{TraceID: id, Usage: usageOf(&t.digest.Account)}
+	e := &Explanation{TraceID: id, Trace: t.id, Usage: usageOf(&t.digest.Account)}
 	for _, request := range t.requests {
 		e.Requests = append(e.Requests, r.describeRequest(request))
 	}

@@ -48,6 +48,9 @@ func (id TraceID) isWhole(trace string) bool {
 	return strings.TrimLeft(string(id), "0") == strings.TrimLeft(trace, "0")
 }
 
+// Accepts reports whether the id may mean a trace.
+func (id TraceID) Accepts(trace [16]byte) bool { return id.matches(traceText(trace)) }
+
 // matches reports whether the id is all of a trace's, or the start of it with or without leading zeros.
 func (id TraceID) matches(trace string) bool {
 	return id.isWhole(trace) || strings.HasPrefix(trace, string(id)) ||

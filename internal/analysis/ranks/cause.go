@@ -39,7 +39,11 @@ func (h *history) add(d *bridge.Diagnosis) {
 		}
 		h.chapters = append(h.chapters, chapter{})
 	}
-	h.chapters[len(h.chapters)-1].merge(&chapter{period{d.Start, d.End}, 1, d.Account.Total(), d.AllFindings()})
+	h.chapters[len(h.chapters)-1].merge(chapterOf(d))
+}
+
+func chapterOf(d *bridge.Diagnosis) *chapter {
+	return &chapter{period{d.Start, d.End}, 1, d.Account.Total(), d.AllFindings()}
 }
 
 func (h *history) mergePairs() {
@@ -108,15 +112,22 @@ func (c *chapter) shareLike(f *bridge.Finding) float64 {
 	return float64(lost) / float64(max(c.wall, 1))
 }
 
+// A findingSource returns a member's findings in some rounds.
+type findingSource func(*member, []round) chapter
+
+// findingsIn is the [findingSource] of a whole run.
+func (m *member) findingsIn(rounds []round) chapter {
+	return m.process.history.during(m.periodsOf(rounds))
+}
+
 // cause returns the finding that sets a straggler apart from the other members, or nil. Its worst finding would not
 // do, since all ranks may have that. A fault goes before the GPU's own limit, which it may have raised.
-func (s *standing) cause() *bridge.Finding {
-	findingsOf := func(m *member) chapter { return m.process.history.during(m.periodsOf(s.rounds)) }
-	own := findingsOf(s.member)
+func (s *standing) cause(findingsOf findingSource) *bridge.Finding {
+	own := findingsOf(s.member, s.rounds)
 	var others []chapter
 	for _, m := range s.job.members {
 		if m.process != s.process {
-			others = append(others, findingsOf(m))
+			others = append(others, findingsOf(m, s.rounds))
 		}
 	}
 	others = slices.DeleteFunc(others, func(c chapter) bool { return c.wall == 0 })

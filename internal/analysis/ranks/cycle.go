@@ -12,6 +12,9 @@ const (
 	// leastCycles is how often a cycle must fit into the latest collectives.
 	leastCycles = 3
 
+	// longGap is the quantile from which a gap between collectives is long.
+	longGap = 0.9
+
 	// A cycle is as good as the best if its misfit is at most cycleFactor times the best's, plus cycleMargin.
 	// Each multiple of the true cycle fits about as well as that does.
 	cycleFactor = 2
@@ -48,17 +51,22 @@ func (j *job) inferStepping() stepping {
 func cycleOf(ends []int64) int {
 	ends = ends[min(maxWarmUpRounds, len(ends)/4):]
 	gaps := recentEnds(ends).gaps()
+	if len(gaps) < leastCycles {
+		return 1
+	}
+	// Short gaps count for less, since they jitter most. No pair counts for more than a long one, so that a single stall
+	// does not decide.
+	long := 2 * slices.Sorted(slices.Values(gaps))[int(longGap*float64(len(gaps)))]
 	var misfits []float64 // by the cycle's length, from one
 	for cycle := 1; cycle*leastCycles <= len(gaps); cycle++ {
-		var sum float64
+		var sum, weights float64
 		for i, later := range gaps[cycle:] {
-			// Each pair counts for at most one, so that a single stall does not decide.
-			sum += math.Abs(later-gaps[i]) / max(later+gaps[i], 1)
+			both := max(later+gaps[i], 1)
+			weight := min(both, long)
+			sum += weight * math.Abs(later-gaps[i]) / both
+			weights += weight
 		}
-		misfits = append(misfits, sum/float64(len(gaps)-cycle))
-	}
-	if len(misfits) == 0 {
-		return 1
+		misfits = append(misfits, sum/max(weights, 1))
 	}
 	enough := cycleFactor*slices.Min(misfits) + cycleMargin
 	return 1 + slices.IndexFunc(misfits, func(misfit float64) bool { return misfit <= enough })

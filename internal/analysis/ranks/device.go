@@ -15,15 +15,27 @@ const (
 	maxCommunicators = 32
 )
 
+// A usage sums some of a rank's work.
+type usage struct {
+	compute       int64
+	collectives   int64 // their number
+	communication int64
+	exposed       int64
+	waited        int64 // the exposed time, and in light mode the waits that only seem overlapped
+}
+
+func (u *usage) add(more usage) {
+	u.compute += more.compute
+	u.collectives += more.collectives
+	u.communication += more.communication
+	u.exposed += more.exposed
+	u.waited += more.waited
+}
+
 // A device is what one process did on one GPU, which is one rank.
 type device struct {
 	index uint32
-
-	// These are sums over the whole run.
-	compute     int64
-	collectives int64
-	time        int64
-	exposed     int64
+	usage usage // of the whole run
 
 	extent period // from its first collective to its last
 	waits  series // the time in collectives that held the device up
@@ -48,14 +60,11 @@ type communicator struct {
 	exposed, longest int64
 }
 
-func (d *device) add(c *bridge.Collective) {
-	ran := period{c.Start, c.End}
-	d.collectives++
-	d.time += ran.length()
-	d.exposed += c.Exposed
-	d.extent = d.extent.including(ran)
+// add notes when a collective ran, and returns for how long it held the device up.
+func (d *device) add(c *bridge.Collective) (wait int64) {
+	d.extent = d.extent.including(period{c.Start, c.End})
 
-	wait := c.Exposed
+	wait = c.Exposed
 	if in := d.communicator(c.Communicator); in != nil {
 		in.add(c)
 		if c.Level == activity.LevelLight {
@@ -74,6 +83,7 @@ func (d *device) add(c *bridge.Collective) {
 	if isNew {
 		d.ends.add(entry{period{c.End, c.End}, 1}, maxEntries)
 	}
+	return wait
 }
 
 func isTransfer(operation string) bool {

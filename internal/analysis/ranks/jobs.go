@@ -40,10 +40,15 @@ func (m *member) rank() *int64 {
 	if m.process.identity.Rank != nil {
 		return m.process.identity.Rank
 	}
-	if c := m.largestCommunicator(); c != nil && c.hasRank {
-		return new(int64(c.rank))
+	c := m.largestCommunicator()
+	if c == nil || !c.hasRank {
+		return nil
 	}
-	return nil
+	// Each smaller group of a job has a rank 0 of its own.
+	if m.job != nil && int(c.ranks) < len(m.job.members) {
+		return nil
+	}
+	return new(int64(c.rank))
 }
 
 // largestCommunicator returns nil if the size of none is known.
@@ -116,6 +121,9 @@ func findJobs(members []*member) []*job {
 			jobs = append(jobs, m.job)
 		}
 		m.job.members = append(m.job.members, m)
+	}
+	for _, j := range jobs {
+		slices.SortStableFunc(j.members, compareMembers)
 	}
 	return jobs
 }

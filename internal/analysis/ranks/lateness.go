@@ -10,6 +10,9 @@ const (
 	// leastLateShare is the share of the time by which a straggler must be late.
 	leastLateShare = 0.05
 
+	// leastToldShare is the share of the time from which a rank's lateness is worth a word.
+	leastToldShare = 0.01
+
 	// falseAlarms bounds the chance that jitter alone makes any rank of a job seem late.
 	falseAlarms = 0.01
 
@@ -23,6 +26,7 @@ const (
 // A standing is how one member compares with the others of its job.
 type standing struct {
 	*member
+	usage usage
 
 	rounds []round   // in which it was compared
 	late   []float64 // in each of those: how much less it waited than the median of the others
@@ -31,6 +35,10 @@ type standing struct {
 	time, steps int64
 	total       float64
 
+	spell spell
+
+	// isLate says that jitter does not explain its lateness, though that may be too little for a straggler.
+	isLate      bool
 	isStraggler bool
 }
 
@@ -73,6 +81,7 @@ func (j *job) compare(rounds []round) []standing {
 	captured := make([][]bool, len(j.members))
 	for i, m := range j.members {
 		standings[i].member = m
+		standings[i].usage = m.device.usage
 		periods := m.periodsOf(rounds)
 		waits[i] = m.device.waits.within(periods)
 		captured[i] = m.capturedIn(periods)
@@ -87,13 +96,16 @@ func (j *job) compare(rounds []round) []standing {
 		slices.Sort(sorted)
 		for i := range standings {
 			if captured[i][index] && len(sorted) > 1 {
-				standings[i].add(r, medianWithout(sorted, waits[i][index])-waits[i][index])
+				standings[i].add(r, lateness(sorted, waits[i][index]))
 			}
 		}
 	}
 	findStragglers(standings)
 	return standings
 }
+
+// lateness returns how much less one member waited than the median of the others. The sorted waits include its own.
+func lateness(sorted []float64, own float64) float64 { return medianWithout(sorted, own) - own }
 
 func (s *standing) add(r round, late float64) {
 	s.rounds = append(s.rounds, r)
@@ -104,6 +116,7 @@ func (s *standing) add(r round, late float64) {
 }
 
 // findStragglers marks the members that were late by much, more than once, and by more than jitter explains.
+// A long spell of lateness is enough too.
 func findStragglers(standings []standing) {
 	var compared []*standing
 	for i := range standings {
@@ -116,11 +129,18 @@ func findStragglers(standings []standing) {
 	}
 	limit := jitterLimit(compared)
 	removeCommonLateness(compared)
+	findSpells(compared)
 	for _, s := range compared {
-		least := leastLateShare * float64(s.time)
-		repeats := s.total-slices.Max(s.late) >= least/2
-		s.isStraggler = s.total >= least && repeats && s.total > limit*math.Sqrt(float64(len(s.rounds)))
+		s.isLate = s.isLateBy(leastToldShare) && s.total > limit*math.Sqrt(float64(len(s.rounds)))
+		hasLongSpell := s.isLateBy(leastToldShare) && s.spell.inARow >= leastSpellRounds
+		s.isStraggler = s.isLate && s.isLateBy(leastLateShare) || hasLongSpell
 	}
+}
+
+// isLateBy reports whether a member was late by a share of the time, and by half of that without its worst round.
+func (s *standing) isLateBy(share float64) bool {
+	least := share * float64(s.time)
+	return s.total >= least && s.total-slices.Max(s.late) >= least/2
 }
 
 // removeCommonLateness takes from each member what most others have too. Where every rank stalls now and then, as for

@@ -6,6 +6,7 @@ import (
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
 	"github.com/otelgpu/opentelemetry-gpu/bridge"
+	"github.com/otelgpu/opentelemetry-gpu/internal/base/aging"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/clip"
 	"github.com/otelgpu/opentelemetry-gpu/internal/base/kernelname"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
@@ -37,6 +38,7 @@ type process struct {
 
 	requests stepTable
 	history  history
+	traced   []*request // those in the run's focus
 
 	hasEnded bool
 }
@@ -74,6 +76,8 @@ type Observer struct {
 	run     *Run
 	process *process
 
+	followed aging.Map[uint64, *request] // by their ids
+
 	// A process costs next to nothing until it communicates, which shows before its first collective is reported.
 	communicates   bool
 	hasCollectives bool
@@ -84,7 +88,9 @@ type Observer struct {
 }
 
 // Observer returns an observer for the bridge of one process.
-func (r *Run) Observer() *Observer { return &Observer{run: r, process: &process{}} }
+func (r *Run) Observer() *Observer {
+	return &Observer{run: r, process: &process{}, followed: aging.Map[uint64, *request]{Limit: maxFollowed}}
+}
 
 // Batch implements [bridge.Observer].
 func (o *Observer) Batch(b *activity.Batch, _ bridge.Clock) {
@@ -150,25 +156,25 @@ func (o *Observer) LevelChanged(change activity.LevelChange) {
 
 // Record implements [bridge.Observer].
 func (o *Observer) Record(r *bridge.Record) {
-	o.addWork(r.Device, period{r.Start, r.End}, !r.Names.Communication)
+	o.addWork(r.Device, r.Request, period{r.Start, r.End}, !r.Names.Communication)
 }
 
 // Run implements [bridge.LightObserver].
 func (o *Observer) Run(r *bridge.Run) {
 	computes := slices.ContainsFunc(r.Names, func(name *kernelname.Name) bool { return !name.Communication })
 	if !r.Untimed {
-		o.addWork(r.Device, period{r.Start, r.End}, computes)
+		o.addWork(r.Device, r.Request, period{r.Start, r.End}, computes)
 	} else if !computes {
 		o.addGap(r.Launched, o.now)
 	}
 }
 
-func (o *Observer) addWork(index uint32, ran period, computes bool) {
+func (o *Observer) addWork(index uint32, requestID uint64, ran period, computes bool) {
 	o.process.seen = o.process.seen.including(ran)
 	o.communicates = o.communicates || !computes
 	d := o.process.device(index)
 	if d != nil && computes {
-		d.compute += ran.length()
+		o.addUsage(d, requestID, usage{compute: ran.length()})
 	}
 }
 
@@ -178,7 +184,8 @@ func (o *Observer) Collective(c *bridge.Collective) {
 	if d == nil || c.End <= c.Start {
 		return
 	}
-	d.add(c)
+	wait := d.add(c)
+	o.addUsage(d, c.Request, usage{collectives: 1, communication: c.End - c.Start, exposed: c.Exposed, waited: wait})
 	if !o.hasCollectives {
 		o.hasCollectives = true
 		o.run.add(o.process)
@@ -195,6 +202,7 @@ func (o *Observer) Diagnosed(d *bridge.Diagnosis) {
 	p := o.process
 	p.seen = p.seen.including(period{d.Start, d.End})
 	p.history.add(d)
+	o.keepIfInFocus(d)
 	if d.Name != "" {
 		p.requests.add(d)
 	}

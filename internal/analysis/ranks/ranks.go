@@ -6,8 +6,9 @@
 //
 // Start with [Run]. An observer (observer.go) keeps what one process did. [Run.Compare] then finds which ranks are of
 // one job and how their clocks differ (jobs.go), from the collectives that they share (match.go). It cuts each job's
-// time into steps (steps.go, cycle.go), judges who is late in them (lateness.go),
-// and looks for the cause (cause.go).
+// time into steps (steps.go, cycle.go), judges who is late in them (lateness.go, spells.go), and looks for the cause
+// (cause.go). The result is a [Comparison], which words.go puts into sentences. [Run.CompareTrace] (trace.go) does the
+// same for one step.
 package ranks
 
 import (
@@ -28,6 +29,8 @@ type Run struct {
 	processes []*process // those that have had a collective
 	leftOut   int
 	version   uint64
+
+	focus func(trace [16]byte) bool // see Focus
 }
 
 // add keeps a process, unless all the places are taken by processes that still run.
@@ -59,29 +62,32 @@ func (r *Run) Merge(other *Run) {
 // Version changes whenever the result of [Run.Compare] may.
 func (r *Run) Version() uint64 { return r.version }
 
-// Compare returns what each rank spent in collectives, and which ranks the others waited for.
-func (r *Run) Compare() Comparison {
+// members returns the ranks in their order.
+func (r *Run) members() []*member {
 	var members []*member
 	for _, p := range r.processes {
 		for _, d := range p.devices {
-			if d.collectives > 0 {
+			if d.usage.collectives > 0 {
 				members = append(members, &member{process: p, device: d})
 			}
 		}
 	}
 	slices.SortStableFunc(members, compareMembers)
+	return members
+}
 
+// Compare returns what each rank spent in collectives, and which ranks the others waited for.
+func (r *Run) Compare() Comparison {
 	c := Comparison{LeftOut: r.leftOut}
 	var alone []Rank
-	for _, j := range findJobs(members) {
+	for _, j := range findJobs(r.members()) {
 		if len(j.members) == 1 {
-			alone = append(alone, j.members[0].describe())
+			alone = append(alone, j.members[0].describe(j.members[0].device.usage))
 		} else {
 			c.addJob(j)
 		}
 	}
 	c.Ranks = append(c.Ranks, alone...)
-	slices.SortStableFunc(c.Stragglers, func(a, b Straggler) int { return cmp.Compare(b.Late, a.Late) })
 	return c
 }
 

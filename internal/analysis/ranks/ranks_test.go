@@ -2,6 +2,7 @@ package ranks
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -149,7 +150,7 @@ func TestNoRankTakesTheBlameForOneThatIsMissing(t *testing.T) {
 		assert.Empty(t, blamed(c))
 		require.Len(t, c.Jobs, 1)
 		assert.Contains(t, c.Jobs[0].Summary, "2 of 4 ranks")
-		assert.Contains(t, c.Jobs[0].Summary, "a rank that is missing")
+		assert.Contains(t, c.Jobs[0].Summary, "a rank that is not among them")
 	})
 	checkBlame(t, compared(t, j, only(0, 2)), 0)
 
@@ -315,7 +316,7 @@ func TestALongRunIsComparedInFullInBoundedMemory(t *testing.T) {
 			assert.Less(t, len(d.communicators[0].marks.list), maxMarks)
 			assert.Less(t, len(p.requests[0].ends.entries), maxRounds)
 			assert.LessOrEqual(t, len(p.history.chapters), maxChapters)
-			assert.Equal(t, d.exposed, d.waits.total)
+			assert.Equal(t, d.usage.exposed, d.waits.total)
 		}
 	}
 }
@@ -357,4 +358,56 @@ func TestTheOldestProcessesMakeRoom(t *testing.T) {
 	checkBlame(t, c, 4)
 	assert.Len(t, c.Ranks, 3)
 	assert.Contains(t, c.Notes(1), "Processes that were left out to bound the memory: 2.")
+}
+
+func TestAPlaceInASmallGroupIsNotTakenForTheRank(t *testing.T) {
+	j := skewed(jobtest.Job{Ranks: 4, Tensor: 2}, jobtest.Delay{Rank: 3, Data: delay})
+	c := compared(t, j, func(_ int, batches []*activity.Batch) []*activity.Batch {
+		isRank := func(a activity.Attribute) bool { return a.Key == string(semconv.ProcessRank) }
+		batches[0].Resource = slices.DeleteFunc(batches[0].Resource, isRank)
+		// Only the start-up has a collective of all ranks.
+		return steps(batches, 1, 20)
+	})
+	require.Len(t, c.Stragglers, 1)
+	assert.Nil(t, c.Stragglers[0].Rank.Rank)
+	assert.Equal(t, "GPU 0 (simulated-0, pid 1003)", c.Stragglers[0].Name)
+}
+
+func TestARankThatIsSlowForAPartOfTheRunIsBlamedForThatPart(t *testing.T) {
+	for _, run := range []struct{ ranks, steps, slowSteps int }{{2, 21, 7}, {4, 60, 20}, {4, 80, 8}} {
+		const first = 11
+		isSlow := func(step int) bool { return step >= first && step < first+run.slowSteps }
+		j := skewed(jobtest.Job{Ranks: run.ranks, Steps: run.steps}, jobtest.Delay{Rank: 1, Data: delay, In: isSlow})
+		c := compared(t, j, nil)
+		require.Equal(t, []int64{1}, blamed(c), "%+v", run)
+		told := fmt.Sprintf(`late by (19|20)\.\d+ ms a step in %d of %d steps`, run.slowSteps, run.steps-1)
+		assert.Regexp(t, told, c.Stragglers[0].Message)
+		assert.Equal(t, semconv.FindingHostBound, c.Stragglers[0].Cause)
+	}
+}
+
+func TestASmallDelayIsToldButMakesNoStraggler(t *testing.T) {
+	j := jobtest.Job{Ranks: 4, Steps: 40}
+	c := compared(t, skewed(j, jobtest.Delay{Rank: 2, Data: 2 * time.Millisecond}), nil)
+	assert.Empty(t, blamed(c))
+	assert.Regexp(t, `though the others wait [12]\.\d+ ms a step \(.*\) for rank 2 `, c.Jobs[0].Summary)
+	assert.Contains(t, compared(t, skewed(j), nil).Jobs[0].Summary, "None is a straggler.")
+}
+
+// In FSDP's backward pass, a gather and a scatter end nearly together in each layer.
+func TestALayerIsNotTakenForAStep(t *testing.T) {
+	const layers = 10
+	random := rand.New(rand.NewPCG(1, 1))
+	ends := []int64{0}
+	endAfter := func(gap time.Duration) { ends = append(ends, ends[len(ends)-1]+int64(gap)+random.Int64N(30_000)) }
+	for range 20 {
+		for range layers {
+			endAfter(3 * time.Millisecond)
+		}
+		for range layers {
+			endAfter(6 * time.Millisecond)
+			endAfter(0)
+		}
+	}
+	assert.Equal(t, 3*layers, cycleOf(ends))
 }

@@ -34,7 +34,10 @@ const (
 )
 
 // Focus makes [Report.Explain] explain one trace. It must come before the report's first observer.
-func (r *Report) Focus(id explain.TraceID) { r.run.Focus(id) }
+func (r *Report) Focus(id explain.TraceID) {
+	r.run.Focus(id)
+	r.ranks.Focus(id.Accepts)
+}
 
 // IsEmpty reports whether the report has neither work nor a finding.
 func (r *Report) IsEmpty() bool {
@@ -48,11 +51,13 @@ func (r *Report) Explain() (*explain.Explanation, error) {
 		return nil, err
 	}
 	e.Incomplete = r.mayLackRecords() || len(r.dropped) > 0 || r.captureOffSeconds > 0
-	if e.TraceID == "" {
-		e.AddRanks(r.ranks.Compare())
-		held := r.light.operations.deviceTimes(activity.LevelLight)
-		e.DeviceTimes = append(held, r.operations.deviceTimes(activity.LevelFull)...)
+	if e.TraceID != "" {
+		e.AddRanks(r.ranks.CompareTrace(e.Trace))
+		return e, nil
 	}
+	e.AddRanks(r.ranks.Compare())
+	held := r.light.operations.deviceTimes(activity.LevelLight)
+	e.DeviceTimes = append(held, r.operations.deviceTimes(activity.LevelFull)...)
 	return e, nil
 }
 

@@ -13,8 +13,15 @@ const (
 	shownRanks = 16
 	shownJobs  = 4
 
+	// liveRanks is the number of processes whose ranks a live report keeps. One host runs far fewer at a time.
+	liveRanks = 256
+
 	rankFormat = "%10s %13s %10s %10s %11s  %s\n"
 )
+
+// NewLive returns an empty report for a host that may run one job after another for months. It compares only the ranks
+// of the most recent processes.
+func NewLive() *Report { return &Report{ranks: ranks.Run{Limit: liveRanks}} }
 
 // printComparison prints nothing for a run with no collectives.
 func printComparison(out io.Writer, c *ranks.Comparison) {
@@ -38,7 +45,7 @@ func printComparison(out io.Writer, c *ranks.Comparison) {
 			duration(r.Compute), duration(r.Communication), duration(r.Overlapped), duration(r.Exposed), late, name)
 	}
 	if len(c.Ranks) > shownRanks {
-		fmt.Fprintf(out, "Those are the latest %d of %d ranks. otelgpu explain --json lists them all.\n",
+		fmt.Fprintf(out, "Those are the %d slowest of %d ranks. otelgpu explain --json lists them all.\n",
 			shownRanks, len(c.Ranks))
 	}
 	for _, note := range c.Notes(shownJobs) {

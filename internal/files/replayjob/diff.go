@@ -91,7 +91,7 @@ func (j Diff) read(ctx context.Context, path string, run *diff.Run, tell func(st
 	options := replay.Options{
 		Bridge:    config.Defaults(config.Replay).Bridge,
 		To:        export.Discard{},
-		Observers: []func() bridge.Observer{run.Observer},
+		Observers: []func() bridge.Observer{run.Observer, run.RankObserver},
 		Warn:      func(err error) { tell("warning: " + err.Error()) },
 		Progress:  tell,
 	}

@@ -13,7 +13,7 @@ const columns = [
   ["Compute", "All its work but the collectives"],
   ["Communication", "Its time in collectives"],
   ["Overlapped", "Its time in collectives beside compute"],
-  ["Exposed", "Its time in collectives with no compute beside them. The rank with the least is the latest."],
+  ["Exposed", "Its time in collectives with no compute beside them. The rank with the least is the slowest."],
   ["Late a step", "How much less it waits in a step than the median of the other ranks"],
 ];
 
@@ -41,7 +41,7 @@ function comparison({ findings = [], rows, total, jobs, notes = [] }) {
   return [
     ...findings.map((finding) => findingCard(finding)),
     table,
-    rows.length < total && remark(`Those are the latest ${count(rows.length)} of ${count(total)} ranks.`),
+    rows.length < total && remark(`Those are the ${count(rows.length)} slowest of ${count(total)} ranks.`),
     ...notes.map((note) => remark(note)),
     remark("The figures are of all that has been read, whatever is in view."),
   ];
