@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"path"
@@ -30,7 +31,8 @@ func (h Hello) torchrunAttempt() string {
 	errorFile := h["TORCHELASTIC_ERROR_FILE"]
 	hasAllRanks := h["WORLD_SIZE"] != "" && h["WORLD_SIZE"] == h["LOCAL_WORLD_SIZE"]
 	// Each process that torchrun starts leads a session. Any other may be one of several that a script runs in turn.
-	isWorker := h["pid"] != "" && h["pid"] == h["session"]
+	ownPID := cmp.Or(h["vpid"], h["pid"]) // The session's id is of the process's own namespace.
+	isWorker := ownPID != "" && ownPID == h["session"]
 	rankFolder := path.Dir(errorFile)
 	if !hasAllRanks || !isWorker || path.Base(rankFolder) != h["LOCAL_RANK"] {
 		return ""

@@ -22,7 +22,10 @@ func TestAJobIsNamedOnlyIfNoOtherStartCanHaveTheName(t *testing.T) {
 			"TORCHELASTIC_ERROR_FILE": "/logs/none_x/attempt_0/0/error.json",
 		}
 		maps.Copy(h, changes)
-		return h.resource().values[string(semconv.JobID)]
+		outside := h.resource().values[string(semconv.JobID)]
+		h.Renumber(4711)
+		assert.Equal(t, outside, h.resource().values[string(semconv.JobID)], "in a container, with %v", changes)
+		return outside
 	}
 	const file = "TORCHELASTIC_ERROR_FILE"
 	first := jobOf(nil)
