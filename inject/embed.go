@@ -7,7 +7,7 @@ import (
 	"io/fs"
 )
 
-//go:embed otelgpu.h src/*.c src/*.h helpers/*.c front/*
+//go:embed otelgpu.h src/*.c src/*.h helpers/* front/*
 var source embed.FS
 
 // Source returns otelgpu.h and the folders src, front and helpers.

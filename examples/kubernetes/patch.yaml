@@ -18,7 +18,11 @@ spec:
             - {name: OTELGPU_DEFAULT_K8S_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: OTELGPU_DEFAULT_K8S_CONTAINER_NAME, value: inference}
             # If the container has LD_AUDIT under env, write that value in place of $(LD_AUDIT).
-            - {name: LD_AUDIT, value: "/otelgpu/files/libotelgpu-env.so:$(LD_AUDIT)"}
+            # policy.yaml says why the library is listed six times.
+            - name: LD_AUDIT
+              value: "/otelgpu/files/libotelgpu-env.so:/otelgpu/files/libotelgpu-env.so:\
+                /otelgpu/files/libotelgpu-env.so:/otelgpu/files/libotelgpu-env.so:\
+                /otelgpu/files/libotelgpu-env.so:/otelgpu/files/libotelgpu-env.so:$(LD_AUDIT)"
           volumeMounts:
             - {name: otelgpu-files, mountPath: /otelgpu/files, readOnly: true}
             - {name: otelgpu-socket, mountPath: /otelgpu/socket, readOnly: true}

@@ -31,8 +31,11 @@ spec:
           {'volume': 'otelgpu-files', 'onHost': '/var/lib/otelgpu', 'inPod': '/otelgpu/files'},
           {'volume': 'otelgpu-socket', 'onHost': '/run/otelgpu', 'inPod': '/otelgpu/socket'}
         ]
+    # The auditor is listed six times for the sake of a node that lacks it. With any LD_AUDIT, glibc
+    # sets thread-local storage aside before it knows the program's libraries, and 288 bytes more
+    # for each entry. With too few entries, a program that uses jemalloc does not start there.
     - name: auditor
-      expression: "'/otelgpu/files/libotelgpu-env.so'"
+      expression: "[1, 2, 3, 4, 5, 6].map(_, '/otelgpu/files/libotelgpu-env.so').join(':')"
     - name: identity # The auditor drops the prefix, unless the program has such a variable already.
       expression: >-
         [
@@ -61,11 +64,15 @@ spec:
           size(c.spec.?resources.?claims.orValue([])) > 0 ||
           c.spec.?env.orValue([]).exists(v,
             v.name == 'NVIDIA_VISIBLE_DEVICES' && !(v.?value.orValue('all') in ['none', 'void']))))
-    - name: chosen # A second mount at one path, or one inside a read-only volume, would stop the pod.
+    - name: mountable # A second mount at one path, or one inside a read-only volume, would stop the pod.
       expression: >-
         variables.wanted.filter(c, !c.spec.?volumeMounts.orValue([]).exists(m,
           !variables.folders.exists(f, f.volume == m.name && f.inPod == m.mountPath) &&
           m.mountPath.matches('^/*(otelgpu(/.*)?)?$')))
+    - name: chosen # glibc ends a program if that tunable leaves no room for the auditors.
+      expression: >-
+        variables.mountable.filter(c, !c.spec.?env.orValue([]).exists(v,
+          v.name == 'GLIBC_TUNABLES' && v.?value.orValue('').contains('glibc.rtld.nns')))
     - name: pending # Those that an earlier pass has not served.
       expression: >-
         variables.chosen.filter(c, !c.spec.?volumeMounts.orValue([]).exists(m,
@@ -82,12 +89,15 @@ spec:
         variables.level != 'privileged' ? 'the Pod Security level ' + variables.level + ' forbids host paths' :
         object.spec.?os.?name.orValue('linux') != 'linux' ? 'the pod is not for Linux' :
         !object.spec.?hostUsers.orValue(true) ? 'a pod with a user namespace may be unable to mount host paths' :
+        object.spec.?runtimeClassName.orValue('').matches('gvisor|runsc|kata') ?
+          'a sandbox cannot reach the agent, and may forbid host paths' :
         variables.ownVolumes.exists(own, variables.folders.exists(f,
           f.volume == own.name && f.onHost != own.?hostPath.?path.orValue(''))) ?
           'the pod has a volume of its own called otelgpu-files or otelgpu-socket' :
         size(variables.wanted) == 0 && size(variables.named) > 0 ? 'otelgpu/containers names no container' :
         size(variables.wanted) == 0 ? 'no container asks for a GPU; name one in the annotation otelgpu/containers' :
-        size(variables.chosen) == 0 ? 'the container has a mount of its own at /otelgpu' :
+        size(variables.mountable) == 0 ? 'the container has a mount of its own at /otelgpu' :
+        size(variables.chosen) == 0 ? 'the container sets glibc.rtld.nns, which may leave no room for LD_AUDIT' :
         ''
     - name: status
       expression: >-

@@ -7,6 +7,8 @@
 //
 // With the argument "prepare" it makes the folders for the usual places of drivers. `otelgpu env` does that for a
 // program that runs in another container, where otelgpu's files may be read-only.
+//
+// With the argument "check" it only prints "loaded", if it can load the injected library.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -24,6 +26,7 @@
 #include <unistd.h>
 
 #define PATH_VARIABLE "LD_LIBRARY_PATH"
+#define LIBRARY_NAME "libotelgpu.so"
 #define FRONT_NAME "libotelgpu-front.so"
 #define DRIVER_NAME "libcuda.so.1"
 // The front library needs the driver under this name. Only a folder of links has such a file.
@@ -209,6 +212,11 @@ int main(int count, char **arguments) {
 	char *own_path = realpath(arguments[0], NULL);
 	if (!own_path) fail(strerror(errno));
 	const char *own_files = dirname(own_path);
+
+	if (count > 1 && strcmp(arguments[1], "check") == 0) {
+		if (dlopen(in_entry(own_files, LIBRARY_NAME), RTLD_NOW)) puts("loaded");
+		finish();
+	}
 
 	// The loader reads its variable only when a program starts.
 	if (remove_outer_folders()) {

@@ -66,13 +66,15 @@ func labelled(metadata, spec string) string {
 	return podManifest("labels: {"+injectLabel+"}, "+metadata, spec)
 }
 
-// awaitPolicy waits until the policy and the webhooks are in force, and each namespace has its service account.
+// awaitPolicy waits until the policy and the webhooks are in force, and the server knows the runtime classes and
+// each namespace's service account.
 func (c *cluster) awaitPolicy(t *testing.T) {
 	const spec = "containers: [{name: app, env: [{name: PYTHONPATH, value: /app}], " + withGPU + ", " + hardened + "}]"
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		p := c.admit(t, podManifest(`labels: {operator: "true", platform: "true", `+injectLabel+"}", spec))
 		require.Len(t, p.Spec.InitContainers, 1)
 		require.Len(t, p.Spec.Containers, 2)
+		c.admit(t, podManifest("", spec+", runtimeClassName: gvisor"))
 		for _, namespace := range []string{"baseline", "restricted", "serving", "training"} {
 			p := c.admit(t, labelled("namespace: "+namespace, spec))
 			require.Contains(t, p.Metadata.Annotations, statusAnnotation)
@@ -149,6 +151,7 @@ func (c *cluster) checkSkippedPods(t *testing.T) {
 	const plain = "containers: [{name: app, " + withGPU + ", " + hardened + "}]"
 	const mounting = "volumes: [{name: data, emptyDir: {}}], " +
 		"containers: [{name: app, " + withGPU + ", volumeMounts: [{name: data, mountPath: /otelgpu/files}]}]"
+	const tuned = "containers: [{name: app, " + withGPU + ", env: [{name: GLIBC_TUNABLES, value: glibc.rtld.nns=16}]}]"
 	for _, test := range []struct{ metadata, spec, reason string }{
 		{"namespace: baseline", plain, "baseline forbids host paths"},
 		{"namespace: restricted", plain, "restricted forbids host paths"},
@@ -156,6 +159,8 @@ func (c *cluster) checkSkippedPods(t *testing.T) {
 		{"", oneContainer + ", os: {name: windows}", "not for Linux"},
 		{"", plain + ", volumes: [{name: otelgpu-files, emptyDir: {}}]", "a volume of its own"},
 		{"", mounting, "a mount of its own"},
+		{"", tuned, "glibc.rtld.nns"},
+		{"", plain + ", runtimeClassName: gvisor", "a sandbox"},
 		{"", "containers: [{name: app, image: app}]", "no container asks for a GPU"},
 		{"annotations: {otelgpu/containers: absent}", plain, "names no container"},
 	} {

@@ -25,6 +25,17 @@ import (
 // podPanels have data only for processes in pods.
 func podPanels(d dashboard, _ panel) bool { return d.Title == "GPU use by pod" }
 
+// buildAllocator returns the path of a library that needs as much static thread-local storage as jemalloc 5.3 does.
+func buildAllocator(t *testing.T) string {
+	const source = `
+__thread char cache[2632] __attribute__((tls_model("initial-exec")));
+char *thread_cache(void) { return cache; }`
+	library := filepath.Join(t.TempDir(), "allocator.so")
+	require.NoError(t, os.WriteFile(library+".c", []byte(source), 0o600))
+	run(t, nil, "cc", "-shared", "-fPIC", "-o", library, library+".c")
+	return library
+}
+
 // buildImage returns the variables of an image that has the fake driver.
 func buildImage(t *testing.T) environment {
 	driver := drivertest.Folder(t.TempDir())
@@ -189,6 +200,7 @@ func expectPodPanels(t *testing.T, metrics prometheus, pods map[string]float64) 
 
 func (c *cluster) checkPodWithNoAgent(t *testing.T) {
 	image := buildImage(t)
+	image["LD_PRELOAD"] = buildAllocator(t) // Even a missing auditor can leave such a library no room.
 	p := c.admit(t, labelled("", oneContainer))
 	started := startProgram(t, newNode(t, c).environment(t, p, p.Spec.Containers[0], image))
 	assert.Subset(t, started.Env, image)

@@ -25,10 +25,14 @@ var (
 	// The library cannot be unloaded, since CUPTI and NVTX keep pointers into it. Its
 	// calls to itself must not go to another version that the process also holds.
 	libraryFlags = []string{"-shared", "-Wl,-z,nodelete,-Bsymbolic", "-pthread"}
+
+	// The list merger loads no other library, not even a sanitizer's runtime. See inject/helpers/without_libc.h.
+	listMergerFlags = []string{
+		"-shared", "-nostdlib", "-ffreestanding", "-fno-stack-protector", "-fno-sanitize=all", "-Wl,-z,defs",
+	}
 )
 
-// The helpers are one file each, and no part of the library. A sanitizer's runtime cannot be loaded
-// as early as the list merger is.
+// The helpers are one file each, and no part of the library.
 const (
 	listMergerUnit = "merge_lists.c"
 	witnessUnit    = "witness.c"
@@ -78,7 +82,7 @@ func Compile(scratch string, moreFlags ...string) (map[string][]byte, error) {
 		libraryName:    slices.Concat(libraryFlags, libraryUnits(files)),
 		gateName:       slices.Concat(libraryFlags, gateUnits),
 		frontName:      slices.Concat(libraryFlags, frontFlags, frontUnits, []string{"system.c"}, needsDriver),
-		listMergerName: {"-shared", "-fno-sanitize=all", listMergerUnit},
+		listMergerName: slices.Concat(listMergerFlags, []string{listMergerUnit}),
 		witnessName:    {witnessUnit},
 		placerName:     {placerUnit},
 	}

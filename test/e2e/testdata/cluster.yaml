@@ -1,5 +1,7 @@
-# What a cluster has before otelgpu comes: NVIDIA's runtime class, a GPU node, and its users' namespaces.
+# What a cluster has before otelgpu comes: runtime classes, a GPU node, and its users' namespaces.
 {apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: nvidia}, handler: nvidia}
+---
+{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: gvisor}, handler: runsc}
 ---
 {apiVersion: v1, kind: Node, metadata: {name: gpu-node, labels: {nvidia.com/gpu.deploy.client: "true"}}}
 ---
