@@ -111,32 +111,6 @@ func (a *Agent) handle(conn *net.UnixConn, waited bool) {
 	a.trace(p, source, waited)
 }
 
-// renumber gives a process the id that it has in the agent's namespace. Under a node's agent, that id is unique among
-// the containers and is the one that the driver lists. It reports false if the agent cannot see the process.
-func renumber(hello remote.Hello, conn *net.UnixConn) (visible bool) {
-	peer, err := peerOf(conn)
-	if err != nil || peer.Pid == 0 {
-		return false
-	}
-	// A sandbox may answer with the id of the process that asks.
-	if int(peer.Pid) != os.Getpid() {
-		hello.Renumber(int64(peer.Pid))
-	}
-	return true
-}
-
-// peerOf returns what the kernel knows of the process that has connected.
-func peerOf(conn *net.UnixConn) (peer *unix.Ucred, err error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	controlErr := raw.Control(func(fd uintptr) {
-		peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-	})
-	return peer, errors.Join(controlErr, err)
-}
-
 // receiveHello reads a connection's first message, and the descriptor that came with it or else -1.
 func receiveHello(conn *net.UnixConn) (hello remote.Hello, fd int, err error) {
 	message := make([]byte, remote.MaxHello)

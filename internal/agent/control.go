@@ -89,8 +89,8 @@ func (a *Agent) serveControl(conn *net.UnixConn, request remote.Hello) {
 }
 
 func (a *Agent) obey(conn *net.UnixConn, request remote.Hello) []Answer {
-	if !mayControl(conn) {
-		return []Answer{{Error: "only the agent's own user and root may control it"}}
+	if err := mayControl(conn); err != nil {
+		return []Answer{{Error: err.Error()}}
 	}
 	command := request["control"]
 	if !isCommand(command) {
@@ -104,14 +104,20 @@ func isCommand(command string) bool {
 	return isProfileCommand(command) || (command != ProfileCommand && slices.Contains(Commands, command))
 }
 
-// mayControl reports whether the peer is root or the agent's own user. The
-// other users who may connect, to be traced, must not switch each other.
-func mayControl(conn *net.UnixConn) bool {
+// mayControl returns an error unless the peer is root or the agent's own user. The other users who may connect, to
+// be traced, must not switch each other. Nor must the containers under a node's agent, many of which run as root.
+func mayControl(conn *net.UnixConn) error {
 	peer, err := peerOf(conn)
 	if err != nil {
-		return false
+		return err
 	}
-	return peer.Uid == 0 || int(peer.Uid) == os.Geteuid()
+	if peer.Uid != 0 && int(peer.Uid) != os.Geteuid() {
+		return errors.New("only the agent's own user and root may control it")
+	}
+	if mayBeContained(int(peer.Pid)) {
+		return errors.New("a container may not control the agent of its host; run this in the agent's own container")
+	}
+	return nil
 }
 
 // ask gives a command to the process pid, or to all at once.

@@ -5,6 +5,7 @@ package wrapped
 // These tests are of `otelgpu env --save`, through which a Kubernetes pod gets its variables.
 
 import (
+	"debug/elf"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -103,7 +104,30 @@ func TestAProgramWithAnOldGlibcGetsNoSavedVariables(t *testing.T) {
 	variables := j.succeed()
 	assert.NotContains(t, variables, "ROCP")
 	assert.Contains(t, variables, own)
-	assert.Regexp(t, "(?i)glibc", j.stderr.String()) // The loader itself refuses a merger from a much later system.
+	assert.Contains(t, j.stderr.String(), "is not traced, since it cannot load")
+}
+
+// The loader would look for a second C library without the program's RUNPATH, and crash on another glibc's.
+func TestTheAuditorLoadsNoOtherLibrary(t *testing.T) {
+	t.Parallel()
+	auditor, err := elf.Open(filepath.Join(filepath.Dir(libraryPath(t)), "libotelgpu-env.so"))
+	require.NoError(t, err)
+	defer auditor.Close()
+	needed, err := auditor.ImportedLibraries()
+	require.NoError(t, err)
+	assert.Empty(t, needed)
+}
+
+func TestAProgramGetsNoSavedVariablesOfABuildThatIsGone(t *testing.T) {
+	t.Parallel()
+	folder := folderWithBuild(t)
+	auditor := save(t, folder, "amd")
+	require.NoError(t, os.RemoveAll(filepath.Join(folder, filepath.Base(filepath.Dir(libraryPath(t))))))
+	// A pod lists the auditor several times, and should still get one message.
+	listedTwice := auditor + ":" + strings.TrimPrefix(auditor, "LD_AUDIT=")
+	got, messages := variablesUnder(t, listedTwice, "OWN=kept")
+	assert.Equal(t, []string{"OWN=kept"}, got)
+	assert.Equal(t, 1, strings.Count(messages, "is not traced"), messages)
 }
 
 func TestAValueWithALineBreakIsNotSaved(t *testing.T) {
@@ -112,6 +136,25 @@ func TestAValueWithALineBreakIsNotSaved(t *testing.T) {
 	_, code := j.wait()
 	assert.NotZero(t, code)
 	assert.Contains(t, j.stderr.String(), "line break")
+}
+
+// A container's root is the host's root to the kernel, and each traced pod has the agent's socket.
+func TestAContainerMayNotControlTheAgentOfItsHost(t *testing.T) {
+	t.Parallel()
+	container := unshare(t, "--mount", "--pid", "--fork", "--mount-proc")
+	socket := filepath.Join(folderWithBuild(t), "socket")
+	c := newCollector(t)
+	c.startAgent(socket)
+	status := []string{otelgpu, "control", "status", "--socket", socket}
+
+	inside := c.start(slices.Concat(container, status)...)
+	_, code := inside.wait()
+	assert.NotZero(t, code)
+	assert.Contains(t, inside.stderr.String(), "a container may not control")
+
+	outside := c.start(status...)
+	outside.wait()
+	assert.NotContains(t, outside.stderr.String(), "may not control")
 }
 
 // The program has what a hardened container has: process ids of its own, otelgpu's files and the socket on a
