@@ -44,6 +44,7 @@ const (
 type Finished struct {
 	activity.Collective
 	Device uint32 // a device's index
+	Stream uint64 // of its first kernel
 
 	// Start and End are those of its kernels. At the level light they are those of their run.
 	Start, End int64
@@ -117,6 +118,7 @@ type call struct {
 type part struct {
 	device  *work.Device
 	index   uint32
+	stream  uint64
 	during  interval.Interval
 	level   activity.Level
 	owner   work.Owner
@@ -235,6 +237,7 @@ func (st *Stage) AddWork(w *join.Work, request uint64) {
 	st.addPart(g, part{
 		device:  w.Device,
 		index:   w.Record.Device,
+		stream:  w.Stream,
 		during:  w.Interval(),
 		level:   activity.LevelFull,
 		owner:   st.OwnerOf(w.Scope),
@@ -265,6 +268,7 @@ func (st *Stage) AddRun(r *join.Run, request uint64) {
 		st.addPart(g, part{
 			device:  r.Device,
 			index:   r.Run.Run.Device,
+			stream:  r.Stream,
 			during:  r.Interval(),
 			level:   activity.LevelLight,
 			owner:   st.OwnerOf(r.Scope),
@@ -343,6 +347,7 @@ func (st *Stage) report(g *group, p *part) {
 		st.finished = Finished{
 			Collective: c.Collective,
 			Device:     p.index,
+			Stream:     p.stream,
 			Start:      p.during.Start,
 			End:        p.during.End,
 			Exposed:    exposed,

@@ -54,8 +54,8 @@ func cycleOf(ends []int64) int {
 	if len(gaps) < leastCycles {
 		return 1
 	}
-	// Short gaps count for less, since they jitter most. No pair counts for more than a long one, so that a single stall
-	// does not decide.
+	// Short gaps count for less, since they jitter most. No pair counts for more than a long one, so that a single
+	// stall does not decide.
 	long := 2 * slices.Sorted(slices.Values(gaps))[int(longGap*float64(len(gaps)))]
 	var misfits []float64 // by the cycle's length, from one
 	for cycle := 1; cycle*leastCycles <= len(gaps); cycle++ {

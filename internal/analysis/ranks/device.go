@@ -1,6 +1,7 @@
 package ranks
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/otelgpu/opentelemetry-gpu/activity"
@@ -13,6 +14,9 @@ const (
 
 	// maxCommunicators is the number of a device's communicators that are kept apart.
 	maxCommunicators = 32
+
+	// maxStreams is the number of a device's streams whose collectives are kept apart.
+	maxStreams = 4
 )
 
 // A usage sums some of a rank's work.
@@ -45,6 +49,15 @@ type device struct {
 
 	// These match ranks where collectives have no numbers. Only two ranks share a send, so those are kept apart.
 	collectiveEnds, transferEnds recentEnds
+
+	// streams have the collectives without numbers once more, in the order of the streams' ids.
+	streams []stream
+}
+
+// A stream stands in for an unknown communicator, since frameworks give each a stream of its own.
+type stream struct {
+	id   uint64
+	ends recentEnds
 }
 
 // A communicator is a device's part in one. The id zero stands for all that are unknown.
@@ -78,12 +91,25 @@ func (d *device) add(c *bridge.Collective) (wait int64) {
 	recent := &d.collectiveEnds
 	if isTransfer(c.Operation) {
 		recent = &d.transferEnds
+	} else if c.Sequence == 0 {
+		d.addToStream(c.Stream, c.End)
 	}
 	isNew := recent.add(c.End)
 	if isNew {
 		d.ends.add(entry{period{c.End, c.End}, 1}, maxEntries)
 	}
 	return wait
+}
+
+func (d *device) addToStream(id uint64, end int64) {
+	i, isKnown := slices.BinarySearchFunc(d.streams, id, func(s stream, id uint64) int { return cmp.Compare(s.id, id) })
+	if !isKnown {
+		if len(d.streams) == maxStreams {
+			return
+		}
+		d.streams = slices.Insert(d.streams, i, stream{id: id})
+	}
+	d.streams[i].ends.add(end)
 }
 
 func isTransfer(operation string) bool {
@@ -150,6 +176,10 @@ func (d *device) clone() *device {
 	clone.ends = d.ends.clone()
 	clone.collectiveEnds = slices.Clone(d.collectiveEnds)
 	clone.transferEnds = slices.Clone(d.transferEnds)
+	clone.streams = nil
+	for _, s := range d.streams {
+		clone.streams = append(clone.streams, stream{s.id, slices.Clone(s.ends)})
+	}
 	clone.communicators = nil
 	for _, c := range d.communicators {
 		copied := *c

@@ -111,6 +111,7 @@ func findJobs(members []*member) []*job {
 	}
 	link(members, func(a, b *device) (match, bool) { return matchEnds(a.collectiveEnds, b.collectiveEnds) })
 	link(members, func(a, b *device) (match, bool) { return matchEnds(a.transferEnds, b.transferEnds) })
+	link(members, matchStreams)
 
 	var jobs []*job
 	for _, m := range members {

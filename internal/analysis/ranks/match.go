@@ -26,6 +26,9 @@ const (
 	leastEnds     = 4
 	leastEndShare = 0.25
 
+	// leastStreamEnds is the number of ends from which a stream is matched by itself. Fewer might coincide by chance.
+	leastStreamEnds = 16
+
 	// endTolerance is how far apart two ends may be and still coincide, unless collectives follow each other closely.
 	endTolerance = float64(500 * time.Microsecond)
 
@@ -159,6 +162,24 @@ func matchEnds(a, b recentEnds) (m match, ok bool) {
 	}
 	m = match{offset: best.offset, misfit: 1 - best.score/float64(shorter)}
 	return m, best.hits >= leastEnds && best.score >= leastEndShare*float64(shorter)
+}
+
+// matchStreams matches ranks that share the collectives of only one stream, such as replicas in different tensor
+// groups. The streams' ids differ between processes, but their order does not.
+func matchStreams(a, b *device) (m match, ok bool) {
+	if len(a.streams) < 2 || len(a.streams) != len(b.streams) {
+		return match{}, false
+	}
+	for i := range a.streams {
+		if min(len(a.streams[i].ends), len(b.streams[i].ends)) < leastStreamEnds {
+			continue
+		}
+		m, ok = matchEnds(a.streams[i].ends, b.streams[i].ends)
+		if ok {
+			return m, true
+		}
+	}
+	return match{}, false
 }
 
 // A walker follows two lists of ends from a pair that is supposed to coincide.

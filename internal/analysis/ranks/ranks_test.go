@@ -411,3 +411,14 @@ func TestALayerIsNotTakenForAStep(t *testing.T) {
 	}
 	assert.Equal(t, 3*layers, cycleOf(ends))
 }
+
+// The groups share only a few of their collectives, and nobody waits within the slow one.
+func TestASlowTensorGroupIsFoundFromTheNamesOfKernels(t *testing.T) {
+	j := skewed(jobtest.Job{Ranks: 6, Tensor: 2, Layers: 12, Jitter: 0.05},
+		jobtest.Delay{Rank: 2, Compute: 2 * delay}, jobtest.Delay{Rank: 3, Compute: 2 * delay})
+	inEachForm(t, j, func(t *testing.T, j jobtest.Job) {
+		c := compared(t, j, nil)
+		assert.Len(t, c.Jobs, 1)
+		assert.Equal(t, []int64{2, 3}, blamed(c))
+	})
+}

@@ -17,6 +17,7 @@ type Job struct {
 	Ranks int // 2 by default; a multiple of Tensor times Stages
 	Steps int // 20 by default
 
+	Layers int // the kernels of a forward pass; 2 by default
 	Tensor int // the ranks that share each layer, and all-reduce after it
 	Stages int // of a pipeline, which send and receive
 
@@ -61,6 +62,7 @@ type Delay struct {
 func (j Job) withDefaults() Job {
 	j.Ranks = cmp.Or(j.Ranks, 2)
 	j.Steps = cmp.Or(j.Steps, 20)
+	j.Layers = cmp.Or(j.Layers, 2)
 	j.Tensor = cmp.Or(j.Tensor, 1)
 	j.Stages = cmp.Or(j.Stages, 1)
 	j.Buckets = cmp.Or(j.Buckets, 1)

@@ -12,9 +12,6 @@ const (
 	computeStream  = 7
 	gradientStream = 16
 
-	// layers is the number of kernels of a forward pass.
-	layers = 2
-
 	// These are the shares of a step's compute.
 	forwardShare   = 0.3
 	backwardShare  = 0.6
@@ -160,8 +157,8 @@ func (s *scheduler) train(number int) {
 		r.now += data + launchLead
 	}
 	for stage := range j.Stages {
-		for range layers {
-			s.compute(s.stages[stage], "forward_gemm", forwardShare/layers)
+		for range j.Layers {
+			s.compute(s.stages[stage], "forward_gemm", forwardShare/float64(j.Layers))
 			for _, c := range s.tensors[stage] {
 				s.allReduce(c, computeStream, messageBytes/2)
 			}
