@@ -66,7 +66,7 @@ func (r *rig) try(after time.Duration, settings ...string) (values, error) {
 	for _, s := range r.batch.Counters {
 		i := slices.IndexFunc(metrics, func(m *semconv.Metric) bool { return m.Device && m.Name == s.Name })
 		require.GreaterOrEqual(r.t, i, 0, "%s is no device metric", s.Name)
-		require.Len(r.t, s.Dimensions, len(metrics[i].Attributes), s.Name)
+		require.Len(r.t, s.Dimensions, countDriversAttributes(metrics[i]), s.Name)
 		require.True(r.t, r.known[s.Device], "%+v is of an unknown device", s)
 		m := metrics[i]
 		series := fmt.Sprint(s.Device, " ", s.Name)
@@ -131,3 +131,13 @@ func (r *rig) calls(function string) int32 {
 }
 
 func (r *rig) allocations() int32 { return r.source.library.Func("fake_allocations").Call() }
+
+// countDriversAttributes leaves out the attributes of a process's pod, which the driver does not know.
+func countDriversAttributes(m *semconv.Metric) (count int) {
+	for _, key := range m.Attributes {
+		if !strings.HasPrefix(string(key), "k8s.") {
+			count++
+		}
+	}
+	return count
+}
