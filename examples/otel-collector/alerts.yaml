@@ -88,7 +88,7 @@ groups:
     rules:
       # The share of a rank's time in which it only communicates or waits, over all its communicators.
       # It is the median of the last five minutes, so that one stall, as for a checkpoint, does not count.
-      # A rank that has reported for less than about three minutes is left out.
+      # A rank is left out unless it has measured collectives for about three minutes. With capture off, it would seem never to wait.
       - record: rank:gpu_collective_exposed:ratio
         expr: |
           quantile_over_time(0.5, (
@@ -97,14 +97,21 @@ groups:
             )
           )[5m:30s])
           and on (job, instance)
-          count_over_time((group by (job, instance) (rate(gpu_collective_exposed_time_seconds_total[1m])))[5m:30s]) >= 7
+          count_over_time((group by (job, instance) (rate(gpu_collective_count_total[1m]) > 0))[5m:30s]) >= 7
 
       # That share again, once for each group of peers that the rank is in: a communicator, or else a named job.
+      # Peers have the same capture level, since light mode measures less of the wait. A profile window does not count as full capture.
       - record: peers_rank:gpu_collective_exposed:ratio
         expr: |
-          group by (job, instance, gpu_job_id, gpu_collective_communicator) (
-            rate(gpu_collective_count_total{gpu_collective_communicator!=""}[5m]) > 0
-            or rate(gpu_collective_count_total{gpu_job_id!=""}[5m]) > 0
+          group by (job, instance, gpu_job_id, gpu_collective_communicator, gpu_capture_level) (
+            (
+              rate(gpu_collective_count_total{gpu_collective_communicator!=""}[5m]) > 0
+              or rate(gpu_collective_count_total{gpu_job_id!=""}[5m]) > 0
+            )
+            unless (
+              last_over_time(gpu_collective_count_total{gpu_capture_level="full"}[5m])
+              and on (job, instance) rate(gpu_collective_count_total{gpu_capture_level="light"}[5m]) > 0
+            )
           )
           * on (job, instance) group_left (gpu_process_rank, host_name, k8s_namespace_name, k8s_pod_name)
           topk by (job, instance) (1, rank:gpu_collective_exposed:ratio)
@@ -113,17 +120,17 @@ groups:
       - record: peers:gpu_collective_exposed:usual
         expr: |
           (
-            max by (gpu_job_id, gpu_collective_communicator) (peers_rank:gpu_collective_exposed:ratio)
-            and count by (gpu_job_id, gpu_collective_communicator) (peers_rank:gpu_collective_exposed:ratio) == 2
+            max by (gpu_job_id, gpu_collective_communicator, gpu_capture_level) (peers_rank:gpu_collective_exposed:ratio)
+            and count by (gpu_job_id, gpu_collective_communicator, gpu_capture_level) (peers_rank:gpu_collective_exposed:ratio) == 2
           )
-          or quantile by (gpu_job_id, gpu_collective_communicator) (0.5, peers_rank:gpu_collective_exposed:ratio)
+          or quantile by (gpu_job_id, gpu_collective_communicator, gpu_capture_level) (0.5, peers_rank:gpu_collective_exposed:ratio)
 
       # The share of their time for which its peers wait for a rank.
       - record: rank:gpu_collective_lag:ratio
         expr: |
-          max without (gpu_collective_communicator) (
+          max without (gpu_collective_communicator, gpu_capture_level) (
             peers:gpu_collective_exposed:usual
-            - on (gpu_job_id, gpu_collective_communicator) group_right ()
+            - on (gpu_job_id, gpu_collective_communicator, gpu_capture_level) group_right ()
             peers_rank:gpu_collective_exposed:ratio
           )
 

@@ -94,10 +94,27 @@ func (ranks simulatedJob) hang(missing int, until time.Time) simulatedJob {
 	return ranks
 }
 
+// withRankOf takes one rank from another simulation of the same job.
+func (ranks simulatedJob) withRankOf(other simulatedJob, rank int) simulatedJob {
+	ranks[rank] = other[rank]
+	return ranks
+}
+
+// withCaptureOff leaves a rank nothing to report after one of its steps. Its metrics are still exported.
+func (ranks simulatedJob) withCaptureOff(rank, lastStep int) simulatedJob {
+	for _, b := range ranks[rank][lastStep+2:] {
+		*b = activity.Batch{Time: b.Time, Process: b.Process, Last: b.Last}
+	}
+	return ranks
+}
+
 // simulatedJobs returns a large job with a slow rank, and small ones beside it.
 func simulatedJobs(end time.Time) []simulatedJob {
 	slow := func(rank int) []jobtest.Delay { return []jobtest.Delay{{Rank: rank, Data: stepDelay}} }
 	checkpoint := []jobtest.Delay{{Data: 30 * time.Second, In: func(step int) bool { return step == 8 }}}
+	even := jobtest.Job{Ranks: 4, Steps: 14, Transfer: stepDelay}
+	// In light mode, a rank measures only a lower bound of its wait.
+	evenInLightMode := jobtest.Job{Ranks: 4, Steps: 14, Light: true}
 	return []simulatedJob{
 		simulate(1, jobtest.Job{Ranks: largeRanks, Steps: jobSteps, Delays: slow(slowRank)}, end),
 		// These two are even, and must raise no alert.
@@ -106,6 +123,9 @@ func simulatedJobs(end time.Time) []simulatedJob {
 		// The peers of the slow rank in its tensor group come late to the other replicas too, and are not to blame.
 		simulate(4, jobtest.Job{Ranks: 8, Steps: jobSteps, Tensor: 2, Delays: slow(5)}, end),
 		simulate(5, jobtest.Job{Ranks: 2, Steps: jobSteps, Light: true, Delays: slow(1)}, end),
+		// In these even jobs, one rank measures less than the others. It must not be blamed.
+		simulate(7, even, end).withRankOf(simulate(7, evenInLightMode, end), 1),
+		simulate(8, even, end).withCaptureOff(1, 7),
 		simulate(6, jobtest.Job{Ranks: 4, Steps: 2}, end.Add(-8*time.Minute)).hang(2, end.Add(3*time.Minute)),
 	}
 }
@@ -118,7 +138,8 @@ func TestSimulatedJobsThroughTheTier(t *testing.T) {
 	nodes := startTier(t, p.prometheus, [2]string{store, store}, "--config", "testdata/crowded-node.yaml")
 
 	began := time.Now()
-	end := began.Add(-3 * time.Minute)
+	// The rules take their samples at each half minute, and so always at the same places in the jobs.
+	end := began.Add(-3 * time.Minute).Truncate(time.Minute)
 	ranks := slices.Concat(simulatedJobs(end)...)
 	folder := t.TempDir()
 	var paths [len(nodes)][]string
@@ -144,7 +165,7 @@ func TestSimulatedJobsThroughTheTier(t *testing.T) {
 }
 
 func checkAlertsOfRanks(t *testing.T, p *pastPrometheus, ranks int) {
-	const hungRanks = 4
+	const hungRanks, ranksWithCaptureOff = 4, 1
 	want := []string{
 		"GPUCollectiveHung: simulated-job has 3 ranks stuck in communicator 0000000600000000",
 		"GPURankMissing: simulated-job is stuck in a collective that rank 2 (job-6:2) has not entered",
@@ -154,7 +175,7 @@ func checkAlertsOfRanks(t *testing.T, p *pastPrometheus, ranks int) {
 	}
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		compared := p.total(t, "count(rank:gpu_collective_lag:ratio)", p.now())
-		require.Equal(t, float64(ranks-hungRanks), compared, "the ranks that have been compared with their peers")
+		require.Equal(t, float64(ranks-hungRanks-ranksWithCaptureOff), compared, "the ranks that have been compared")
 		var data struct{ Alerts []alert }
 		p.get(t, "alerts", nil, &data)
 		var got []string
