@@ -61,7 +61,7 @@ type Config struct {
 	SpansPerTrace int
 
 	// SpansPerStep bounds the spans that all ranks of a distributed job together put in the trace of one
-	// training step. It must be the same on all of them. Default 5,000.
+	// training step. It must be the same on all of them. Default SpansPerTrace if that is set, and else 5,000.
 	SpansPerStep int
 
 	// SpansPerSecond is the rate past which detail degrades toward bare
@@ -117,8 +117,8 @@ func (c Config) Validate() error {
 func (c Config) withDefaults() Config {
 	c.Window = cmp.Or(c.Window, defaults.Window)
 	c.SpansPerSummary = cmp.Or(c.SpansPerSummary, defaults.SpansPerSummary)
+	c.SpansPerStep = cmp.Or(c.SpansPerStep, c.SpansPerTrace, defaults.SpansPerStep)
 	c.SpansPerTrace = cmp.Or(c.SpansPerTrace, defaults.SpansPerTrace)
-	c.SpansPerStep = cmp.Or(c.SpansPerStep, defaults.SpansPerStep)
 	c.MaxSeries = cmp.Or(c.MaxSeries, defaults.MaxSeries)
 	c.HangAfter = cmp.Or(c.HangAfter, defaults.HangAfter)
 	return c

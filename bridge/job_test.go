@@ -22,6 +22,9 @@ type rankRig struct {
 	communicator uint64
 	sequence     uint64
 	now          int64
+
+	// averages says that each backward pass ends in a collective.
+	averages bool
 }
 
 // newRanks returns the ranks of a job, each of which has made one collective. Their clocks differ by seconds.
@@ -67,6 +70,9 @@ func (r *rankRig) step(number uint64, kernels int, length int64) {
 		for i := range kernels {
 			r.kernel(r.batch, part, fmt.Sprint("k", i), r.now+1, r.now+2, r.now+3)
 		}
+		if r.averages && name == semconv.PartBackward {
+			r.allReduce()
+		}
 		r.now += length / 4
 		end(r.batch, r.now, part)
 	}
@@ -84,12 +90,12 @@ func (r *rankRig) mistake(number uint64) {
 }
 
 // mark adds an outermost range with a kernel, and perhaps a collective.
-func (r *rankRig) mark(name string, communicates bool) {
+func (r *rankRig) mark(name string, communicates bool, length int64) {
 	id := r.push(r.batch, 0, name, r.now)
 	if communicates {
 		r.allReduce()
 	}
-	r.now += 10 * ms
+	r.now += length
 	end(r.batch, r.now, id)
 }
 
@@ -241,10 +247,10 @@ func TestTheRanksOfAJobPastTheBudgetTakeTurns(t *testing.T) {
 
 func TestARankPastItsRateKeepsItsPlaceInEachStep(t *testing.T) {
 	const steps = 200
-	ranks := newRanks(t, Config{SpansPerSecond: 300}, 2, 0xabc)
+	ranks := newRanks(t, Config{SpansPerSecond: 1200}, 2, 0xabc)
 	for _, r := range ranks {
 		for n := range uint64(steps) {
-			r.step(n+1, 1, ms*int64(1+r.rank*99))
+			r.step(n+1, 1, ms*int64(7+r.rank*93))
 			r.read()
 		}
 	}
@@ -253,8 +259,66 @@ func TestARankPastItsRateKeepsItsPlaceInEachStep(t *testing.T) {
 	for _, trees := range traces {
 		assert.Equal(t, rankNames(2), trees.underRoot())
 	}
-	assert.Less(t, len(ranks[0].ofType(semconv.TypeRange)), steps)
+	assert.Less(t, len(ranks[0].ofType(semconv.TypeRange)), steps*len(partsOfAStep))
 	assert.Len(t, ranks[1].ofType(semconv.TypeRange), steps*len(partsOfAStep))
+}
+
+func TestVeryShortStepsOfAJobKeepToTheRate(t *testing.T) {
+	const rate, seconds, stepsPerSecond = 600, 5, 1000
+	ranks := newRanks(t, Config{SpansPerSecond: rate}, 3, 0xabc)
+	for _, r := range ranks {
+		for n := range uint64(seconds * stepsPerSecond) {
+			r.mark("iteration", true, second/stepsPerSecond)
+			if n%100 == uint64(r.rank) {
+				r.read()
+			}
+		}
+	}
+	whole := slices.DeleteFunc(jobTraces(t, ranks), func(trees jobTrace) bool { return len(trees.underRoot()) < 3 })
+	assert.Greater(t, len(whole), seconds*rate/16)
+	for _, r := range ranks {
+		// The rate begins with one second's worth in hand.
+		assert.LessOrEqual(t, jobTrace(r.trees).spans(), (seconds+1)*rate*5/4)
+	}
+}
+
+func TestRanksWhoseCountsOfStepsDriftStillShareTheSameSteps(t *testing.T) {
+	const steps, skipped = 6, 3
+	ranks := newRanks(t, Config{}, 3, 0xabc)
+	for _, r := range ranks {
+		r.averages = true
+		var number uint64
+		for i := 1; i <= steps; i++ {
+			// Rank 1 has no batch for one step, and only takes part in its collective.
+			if r.rank == 1 && i == skipped {
+				r.allReduce()
+				continue
+			}
+			number++
+			r.step(number, i, ms)
+			if r.rank == 2 {
+				r.read()
+			}
+		}
+	}
+	traces := jobTraces(t, ranks)
+	require.Len(t, traces, steps)
+	for i := skipped + 2; i <= steps; i++ {
+		assert.Equal(t, rankNames(3), traces[i-1].underRoot())
+		assert.Equal(t, int64(3*i*len(partsOfAStep)), traces[i-1].activities(), "the kernels of step %d", i)
+	}
+}
+
+func TestAMistakenStepHasARootThoughRankZeroDidNothingInIt(t *testing.T) {
+	ranks := newRanks(t, Config{}, 2, 0xabc)
+	ranks[1].mistake(1)
+	r := ranks[0]
+	step := r.begin(r.batch, activity.Scope{Kind: activity.ScopeStep, Name: "step", Start: r.now, Step: 1})
+	r.batch.TrainingSteps = append(r.batch.TrainingSteps, activity.TrainingStep{Scope: step, Mistaken: true})
+	end(r.batch, r.now, step)
+	traces := jobTraces(t, ranks)
+	require.Len(t, traces, 1)
+	assert.Equal(t, []string{semconv.BetweenStepsName}, traces[0].underRoot())
 }
 
 func TestTwoStartsOfAJobShareNoTrace(t *testing.T) {
@@ -288,6 +352,11 @@ func TestStepsThatCannotBeMatchedAreTracesOfTheirOwn(t *testing.T) {
 			r.batch.Collectives = nil
 			r.step(1, 1, ms)
 			r.allReduce()
+		},
+		"a communicator whose id is the same at each start": func(r *rankRig) {
+			address := activity.Attribute{Key: string(semconv.JobFixedAddress), Value: "head:1234"}
+			r.batch.Resource = append(r.batch.Resource, address)
+			r.step(1, 1, ms)
 		},
 		"a step with no number": func(r *rankRig) { r.step(0, 1, ms) },
 	} {
@@ -343,10 +412,10 @@ func TestStepsThatAreMarkedWithRangesAreMatchedByTheirCollectives(t *testing.T) 
 	for _, r := range ranks {
 		for i := range 5 {
 			if r.rank == 1 {
-				r.mark("log step", false)
+				r.mark("log step", false, 10*ms)
 			}
-			r.mark(fmt.Sprint("step ", i%2), true)
-			r.mark("reduce the loss", true)
+			r.mark(fmt.Sprint("step ", i%2), true, 10*ms)
+			r.mark("reduce the loss", true, 10*ms)
 			if i%(r.rank+1) == 1 || r.rank == 0 {
 				r.read()
 			}

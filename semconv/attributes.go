@@ -354,6 +354,8 @@ const (
 	ProcessWorldSize = attribute.Key("gpu.process.world_size")
 	// Tells one start of a distributed job from any other. It comes from `--job-id`, or from torchrun on one host.
 	JobID = attribute.Key("gpu.job.id")
+	// The value of `NCCL_COMM_ID`, if it is set. NCCL then gives a communicator the same id at each start.
+	JobFixedAddress = attribute.Key("gpu.job.fixed_address")
 )
 
 // Attributes of metrics alone.

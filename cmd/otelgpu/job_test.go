@@ -36,6 +36,22 @@ func TestAJobThatIsMovedToNowGetsNewTraces(t *testing.T) {
 	}
 }
 
+func TestTheSpansPerTraceThatAUserGivesBoundAStepOfAllRanks(t *testing.T) {
+	paths := jobtest.Job{Ranks: 40, Steps: 1, Tensor: 2}.Simulate().WriteRecordings(t, t.TempDir())
+	largest := func(flags ...string) int {
+		store, _ := replayed(t, slices.Concat(paths, flags)...)
+		spans := map[string]int{}
+		for _, span := range store.Spans() {
+			spans[span.TraceID]++
+		}
+		return slices.Max(slices.Collect(maps.Values(spans)))
+	}
+	assert.Greater(t, largest(), 120)
+	assert.LessOrEqual(t, largest("--spans-per-trace=120"), 120)
+	assert.LessOrEqual(t, largest("--spans-per-trace=10"), 10)
+	assert.Greater(t, largest("--spans-per-trace=120", "--spans-per-step=5000"), 120)
+}
+
 func TestASamplerKeepsAStepWithAllItsRanksOrNone(t *testing.T) {
 	const steps = 100
 	t.Setenv("OTEL_TRACES_SAMPLER", "parentbased_traceidratio")

@@ -25,6 +25,7 @@ static const char *const variables[] = {
 	"SLURM_PROCID", "SLURM_LOCALID", "SLURM_NTASKS",
 	// What tells one start of such a job from the next.
 	"OTELGPU_JOB_ID", "LOCAL_WORLD_SIZE", "MASTER_PORT", "TORCHELASTIC_ERROR_FILE", "TORCHELASTIC_MAX_RESTARTS",
+	"NCCL_COMM_ID",
 	// The usual names for Kubernetes' downward API.
 	"K8S_POD_NAME", "K8S_POD_UID", "K8S_NAMESPACE_NAME", "K8S_NODE_NAME", "K8S_CONTAINER_NAME",
 	"POD_NAME", "POD_UID", "POD_NAMESPACE", "NODE_NAME",

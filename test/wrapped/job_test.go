@@ -37,4 +37,8 @@ func TestRanksMatchTheirMarkedStepsByNCCLsCommunicator(t *testing.T) {
 		assert.Equal(t, fmt.Sprint("step ", i+1), root.Name)
 		assert.Equal(t, int64(2), root.Int(semconv.StepRanks))
 	}
+
+	c = newCollector(t, fakeNCCL(t), "NCCL_COMM_ID=127.0.0.1:1")
+	c.start(otelgpu, "run", "--", "sh", "-c", twoRanks, puppet, train(0), train(1)).succeed()
+	assert.Empty(t, sharedSteps(t, c), "the next run would have the same communicator")
 }

@@ -41,6 +41,9 @@ type job struct {
 
 	// communicator is the first one that has been seen to span the job, or zero.
 	communicator uint64
+
+	// idsRepeat says that the next start of the job will have the same ids for its communicators.
+	idsRepeat bool
 }
 
 func (j *job) isKnownAt(at int64) bool { return j.id != "" && at >= j.since }
@@ -74,6 +77,8 @@ func (j *job) readResource(resource []activity.Attribute) {
 			}
 		case string(semconv.ProcessWorldSize):
 			ranks, _ = a.Value.(int64)
+		case string(semconv.JobFixedAddress):
+			j.idsRepeat = true
 		}
 	}
 	if ranks < 2 || ranks > math.MaxInt32 {
@@ -98,7 +103,9 @@ func (j *job) readCollective(c *activity.Collective, now int64) {
 		return
 	}
 	j.communicator = c.Communicator
-	j.name(fmt.Sprintf("communicator %x", c.Communicator), int(c.Rank), int(c.Ranks), at)
+	if !j.idsRepeat {
+		j.name(fmt.Sprintf("communicator %x", c.Communicator), int(c.Rank), int(c.Ranks), at)
+	}
 }
 
 // name sets the job's identity. The first one holds.

@@ -19,8 +19,9 @@ type jobStep struct {
 	// latest is this rank's span. A step that turns out to be none is begun again, and so has several in turn.
 	latest *parent
 
-	hasRoot bool // The root has been sent.
-	isBare  bool // The rate has left nothing for this rank's parts.
+	hasRoot   bool // The root has been sent.
+	isBare    bool // The rate has left nothing for this rank's parts.
+	isLeftOut bool // The steps come too fast for all of them to be shared.
 }
 
 // A rankPlace is what the span of a rank's step knows beyond an ordinary span.
@@ -29,16 +30,20 @@ type rankPlace struct {
 
 	// alone is where the span would be if the process were in no job.
 	alone Place
+
+	// isWithdrawn says that the span has gone there.
+	isWithdrawn bool
 }
 
 // jobSteps follows the steps that this process shares with other ranks.
 type jobSteps struct {
 	*shared
 	job    job
+	keys   stepKeys
 	ranges stepRanges
+	pace   stepPace
 
-	current    *jobStep // that began last, or nil
-	lastNumber uint64   // of the last training step
+	current *jobStep // that began last, or nil
 
 	// owedRoot is the root of a trace that so far holds only what was mistaken for its step, and owedTo is that
 	// step. Both are nil if there is none.
@@ -56,26 +61,29 @@ func (st *Stage) BeginBatch(batch *activity.Batch) {
 }
 
 // ofTrainingStep returns the shared trace for a training step, or nil if it gets none.
-func (all *jobSteps) ofTrainingStep(number uint64, start int64) *jobStep {
-	// A number that has been passed would lead into the trace of an earlier step.
-	if !all.job.isKnownAt(start) || number == 0 || number < all.lastNumber {
-		return nil
+func (all *jobSteps) ofTrainingStep(given *activity.Scope, start int64) *jobStep {
+	key := all.keys.begin(given.ID, given.Step)
+	return all.enter(key, start)
+}
+
+// noteRange takes each new range, whether or not it gets a span, to find the updates of the training steps.
+func (all *jobSteps) noteRange(given *activity.Scope, start int64) {
+	if given.Parent == all.keys.scope && given.Name == semconv.PartOptimizer {
+		all.keys.beforeUpdate = all.ranges.sequenceBefore(start, all.timeline)
 	}
-	all.lastNumber = number
-	return all.enter("step " + strconv.FormatUint(number, 10))
 }
 
 // ofRange returns the shared trace for a range that has nothing above it, or nil if it gets none.
 func (all *jobSteps) ofRange(given *activity.Scope, start int64) *jobStep {
 	key := all.ranges.keyOf(given, start, all.timeline)
-	if key == "" {
-		return nil
-	}
-	return all.enter(key)
+	return all.enter(key, start)
 }
 
-// enter returns the trace of the step with a key, or nil if this rank has no room in it.
-func (all *jobSteps) enter(key string) *jobStep {
+// enter returns the trace of the step with a key. It returns nil if the key is empty, or this rank has no room there.
+func (all *jobSteps) enter(key string, start int64) *jobStep {
+	if key == "" || !all.job.isKnownAt(start) || all.config.SpansPerStep < LeastSpansPerStep {
+		return nil
+	}
 	root := all.job.rootOf(key)
 	step := all.current
 	if step != nil && step.root == root {
@@ -85,7 +93,12 @@ func (all *jobSteps) enter(key string) *jobStep {
 		spans, ranks := all.job.shareOf(root, all.config.SpansPerStep)
 		step = &jobStep{root: root, ranks: ranks}
 		step.trace = traceBudget{id: root.TraceID, isOfJob: true, share: min(spans, all.config.SpansPerTrace)}
+		all.pace.add(start)
+		step.isLeftOut = !all.pace.allows(root, all.job.rank, all.config.SpansPerSecond)
 		all.current = step
+	}
+	if step.isLeftOut {
+		return nil
 	}
 	if all.config.KeepAll {
 		step.ranks = all.job.ranks
@@ -110,12 +123,12 @@ func (step *jobStep) place(p *parent) {
 // withdraw takes a span that was mistaken for the step out of the trace, so that the real step has its room. The
 // span stays if something else has already gone under it. The parent may be nil.
 func (step *jobStep) withdraw(p *parent) {
-	if p == nil || p.own == nil || p.own.rank == nil || p.hasChildren {
+	if p == nil || p.own == nil || p.own.rank == nil || p.own.rank.isWithdrawn || p.hasChildren {
 		return
 	}
 	span := p.own
 	span.Place = span.rank.alone
-	span.rank = nil
+	span.rank.isWithdrawn = true
 	step.trace.spans -= briefShare
 	step.trace.ownSpans--
 	p.span = span.ID
@@ -127,13 +140,17 @@ func (all *jobSteps) finish(span *openSpan) {
 	if all.job.rank == 0 {
 		all.provideRoot(span)
 	}
-	if !span.isMistaken {
+	if span.isRealStep() {
 		span.Name = semconv.RankNamePrefix + strconv.Itoa(all.job.rank)
 	}
 }
 
+// isRealStep reports whether the span of a rank has turned out to be its step.
+func (span *openSpan) isRealStep() bool { return !span.isMistaken && !span.rank.isWithdrawn }
+
 // provideRoot gives the trace of a span of rank 0 its one root. The real step sets the root's times and name, so
-// after a mistaken one the root waits.
+// after a mistaken one the root waits. It is owed even for a span that was withdrawn, since that of another rank may
+// have stayed.
 func (all *jobSteps) provideRoot(span *openSpan) {
 	step := span.rank.step
 	if all.owedTo != step {
@@ -154,7 +171,7 @@ func (all *jobSteps) provideRoot(span *openSpan) {
 		StepRanks:  step.ranks,
 	}
 	all.owedRoot.ID = step.root
-	if !span.isMistaken {
+	if span.isRealStep() {
 		all.sendOwedRoot()
 	}
 }

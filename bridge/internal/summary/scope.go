@@ -133,6 +133,7 @@ func (st *Stage) beginOwnSpan(s *Scope, given *activity.Scope, author opname.Aut
 		request.spanType = semconv.TypeRange
 		request.author = author
 		request.sharesTrace = st.config.RootsShareTrace
+		st.jobSteps.noteRange(given, s.Start)
 		if s.inFoldedStep {
 			st.meter.Count(semconv.MetricScopesFolded, semconv.ReasonRate, 1)
 			return
@@ -162,7 +163,7 @@ func (st *Stage) beginOwnSpan(s *Scope, given *activity.Scope, author opname.Aut
 func (st *Stage) jobStepOf(s *Scope, given *activity.Scope, author opname.Author) *jobStep {
 	switch {
 	case given.Kind == activity.ScopeStep:
-		return st.jobSteps.ofTrainingStep(given.Step, s.Start)
+		return st.jobSteps.ofTrainingStep(given, s.Start)
 	case given.Kind == activity.ScopeRange && author == opname.Program && s.depth == 0 && !s.parent.span.Valid():
 		return st.jobSteps.ofRange(given, s.Start)
 	default:

@@ -5,7 +5,7 @@
 // samples, request batches and logs get spans of their own between the program's span and its summaries
 // (ownspans.go). The device time of a request batch is shared out among its members (batch.go, shares.go),
 // and so are its tokens (tokens.go). The runs of light mode take the same way (runs.go). The ranks of a distributed
-// job put each step into one trace (job.go, jobsteps.go, stepranges.go).
+// job put each step into one trace (job.go, jobsteps.go, stepkeys.go, stepranges.go, steppace.go).
 //
 // Start with [Stage]. It hands what is finished to an [Output], which adds names and attributes.
 package summary

@@ -73,6 +73,16 @@ func (all *stepRanges) lastBefore(at int64) jobCollective {
 	return all.collectives[next-1]
 }
 
+// sequenceBefore returns the sequence number of the last collective before a time, or zero if that is not certain.
+func (all *stepRanges) sequenceBefore(at int64, timeline *work.Timeline) uint64 {
+	last := all.lastBefore(at)
+	// While capture was off, there may have been later collectives.
+	if timeline.OffWithin(last.time, at) {
+		return 0
+	}
+	return last.sequence
+}
+
 // learn notes whether a loop's awaited range has held a collective, if that range ends in the present batch.
 func (all *stepRanges) learn(loop *rangeLoop) {
 	if loop.awaited == 0 {
@@ -87,23 +97,22 @@ func (all *stepRanges) learn(loop *rangeLoop) {
 
 // keyOf returns what all ranks call the step that an outermost range marks, or nothing if it marks none.
 func (all *stepRanges) keyOf(given *activity.Scope, start int64, timeline *work.Timeline) string {
-	last := all.lastBefore(start)
-	// While capture was off, there may have been later collectives.
-	if last.sequence == 0 || timeline.OffWithin(last.time, start) {
+	last := all.sequenceBefore(start, timeline)
+	if last == 0 {
 		return ""
 	}
 	name := opname.Fold(clip.Text(given.Name, limits.MaxText))
 	loop := all.loopOf(name)
-	if loop == nil || last.sequence <= loop.after {
+	if loop == nil || last <= loop.after {
 		return ""
 	}
 	all.learn(loop)
-	loop.after = last.sequence
+	loop.after = last
 	if !loop.communicates {
 		loop.awaited = given.ID
 		return ""
 	}
-	return fmt.Sprintf("range %s after %d", name, last.sequence)
+	return fmt.Sprintf("range %s after %d", name, last)
 }
 
 // loopOf returns the loop of the ranges with a folded name. It returns nil unless the name speaks of a step or an

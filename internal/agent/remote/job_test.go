@@ -31,6 +31,7 @@ func TestAJobIsNamedOnlyIfNoOtherStartCanHaveTheName(t *testing.T) {
 	first := jobOf(nil)
 	assert.NotNil(t, first)
 	assert.Equal(t, first, jobOf(Hello{"LOCAL_RANK": "1", file: "/logs/none_x/attempt_0/1/error.json"}), "another rank")
+	assert.Equal(t, first, jobOf(Hello{"pid": "4711", "vpid": "7"}), "in a container")
 	assert.NotEqual(t, first, jobOf(Hello{file: "/logs/none_y/attempt_0/0/error.json"}), "another run")
 	assert.NotEqual(t, first, jobOf(Hello{file: "/logs/none_x/attempt_1/0/error.json"}), "a restart")
 	assert.Nil(t, jobOf(Hello{file: ""}), "no folder of logs")

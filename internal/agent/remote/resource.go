@@ -41,6 +41,7 @@ func (h Hello) resource() resource {
 	r.setNumber("process.parent_pid", h, "ppid")
 	h.addRank(r)
 	r.set(string(semconv.JobID), h.jobID())
+	r.set(string(semconv.JobFixedAddress), h["NCCL_COMM_ID"])
 	h.addKubernetes(r)
 	pairs, _ := keyvalue.Parse(h["OTEL_RESOURCE_ATTRIBUTES"])
 	for _, pair := range pairs {
