@@ -16,6 +16,8 @@ const (
 	SendReceive = "send_recv"
 	// MixedGroup is any other group of unlike operations.
 	MixedGroup = "group"
+	// InGraph stands for whatever collectives a graph holds. Only a hang has it.
+	InGraph = "graph"
 )
 
 // A Collective is one rank's part in an operation of a communication library. The calls that a program groups are
@@ -96,8 +98,13 @@ type Progress struct {
 type Backlog struct {
 	Time int64
 
-	// Launched has the periods in each of which some of that work was launched.
+	// Launched has the periods in each of which some of that work was launched. A period of no length is the time of
+	// one collective's own launch or call. In a longer one, the work may be any that was launched then.
 	Launched []Period
+
+	// Graph is the time of the launch of the oldest such graph, or zero. Only light mode tells it, and only once the
+	// process has captured a collective into some graph.
+	Graph int64
 }
 
 // A Period is a stretch of time that includes both its ends.

@@ -83,7 +83,11 @@ func (b *Bridge) reportHang(hang *Hang) {
 	place.Unscoped = place.Root
 	tree := b.spans.newTree(&place, semconv.HangName, interval.New(b.timeline.Now-hang.Waited, b.timeline.Now))
 	waited := time.Duration(hang.Waited).Round(time.Second)
-	tree.Summary.Error = fmt.Sprintf("%s has not ended for %v", first.Operation, waited)
+	what := first.Operation
+	if hang.Uncertain {
+		what += ", or other work that was launched at that time,"
+	}
+	tree.Summary.Error = fmt.Sprintf("%s has not ended for %v", what, waited)
 	tree.Summary.Attributes = []attribute.KeyValue{semconv.SpanType.String(semconv.TypeHang)}
 	writeCollective((*spanBuilder)(&tree.Summary), first)
 	b.spans.send(tree)

@@ -259,6 +259,74 @@ func TestNoHangWithoutTheProcesssWordForIt(t *testing.T) {
 	}
 }
 
+// At the level full, the process knows only the period in which the work that has not ended was launched.
+func TestAnEndlessKernelBesideACollectiveIsNoHangWhileTheThreadGoesOn(t *testing.T) {
+	r := newCollectiveRig(t)
+	b := &activity.Batch{}
+	holdBuffer := func(at int64) {
+		period := activity.Period{From: t0, Until: t0 + 200*ms}
+		b.Backlogs = append(b.Backlogs, activity.Backlog{Time: t0 + at, Launched: []activity.Period{period}})
+		r.send(b, at)
+	}
+	for at := int64(0); at <= 60*second; at += 5 * second {
+		r.allReduce(b, 0, at)
+		holdBuffer(at + second)
+	}
+	assert.Empty(t, r.seen.hangs)
+
+	holdBuffer(71 * second)
+	require.Len(t, r.seen.hangs, 1)
+	assert.True(t, r.seen.hangs[0].Uncertain)
+	assert.Len(t, r.seen.hangs[0].Unfinished, 13)
+	assert.Equal(t, "all_reduce, or other work that was launched at that time, has not ended for 11s",
+		r.ofType(semconv.TypeHang)[0].Summary.Error)
+}
+
+func TestAGraphHangsOnceTheWorkBeforeItHasEnded(t *testing.T) {
+	r := newCollectiveRig(t)
+	b := &activity.Batch{}
+	sendGraph := func(at int64, launched ...activity.Period) {
+		b.Backlogs = append(b.Backlogs, activity.Backlog{Time: t0 + at, Graph: t0 + second, Launched: launched})
+		r.send(b, at)
+	}
+	b.Progress = append(b.Progress, activity.Progress{Latest: activity.Collective{Communicator: 1}, Counted: true})
+	run(b, 0, 0, 25*second, activity.Tally{Kind: activity.Graph, Count: 1})
+	sendGraph(30 * second)
+	assert.Empty(t, r.seen.hangs)
+
+	sendGraph(40 * second)
+	require.Len(t, r.seen.hangs, 1)
+	assert.Equal(t, []activity.Collective{{Operation: activity.InGraph, Time: t0 + second}}, r.seen.hangs[0].Unfinished)
+	assert.Equal(t, 15*second, r.seen.hangs[0].Waited)
+	assert.Equal(t, 1.0, r.gauge(semconv.MetricCollectiveHung))
+	r.Close()
+	assert.Equal(t, 0.0, r.gauge(semconv.MetricCollectiveHung))
+
+	// A graph that is queued behind a stuck collective is not a hang of its own.
+	r = newCollectiveRig(t)
+	stuck := r.allReduce(b, 0, 0)
+	sendGraph(40*second, activity.Period{From: t0, Until: t0})
+	require.Len(t, r.seen.hangs, 1)
+	assert.Equal(t, []activity.Collective{stuck}, r.seen.hangs[0].Unfinished)
+}
+
+func TestACountThatHasStoppedIsNoLongerExported(t *testing.T) {
+	r := newCollectiveRig(t)
+	b := &activity.Batch{}
+	c := r.allReduce(b, 0, 0)
+	r.send(b, 10*second)
+	b.Progress = append(b.Progress, activity.Progress{Latest: c, Entered: 1})
+	r.send(b, 20*second)
+
+	var ended []bool
+	for _, m := range r.measurements {
+		if m.Metric == semconv.MetricCollectiveEntered {
+			ended = append(ended, m.Ended)
+		}
+	}
+	assert.Equal(t, []bool{false, true}, ended)
+}
+
 func TestTheSeriesOfCollectivesAreBounded(t *testing.T) {
 	r := newCollectiveRig(t)
 	b := &activity.Batch{}

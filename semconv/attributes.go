@@ -183,6 +183,7 @@ const (
 	CollectiveCommunicator = attribute.Key("gpu.collective.communicator")
 	// `all_reduce`, `all_gather`, `reduce_scatter`, `all_to_all`, `broadcast`, `reduce`, `gather`, `scatter`, `send` or
 	// `recv`. A group of unlike calls is `send_recv` or `group`. A kernel whose name does not tell is `unknown`.
+	// The hang of a graph has `graph`.
 	CollectiveOperation = attribute.Key("gpu.collective.operation")
 	// Counts the communicator's collectives from 1, alike on all its ranks. Sends and receives have none.
 	CollectiveSequence = attribute.Key("gpu.collective.sequence")

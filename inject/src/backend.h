@@ -19,6 +19,7 @@ enum { MAX_PERIODS = 128 };
 // A backlog says when the work was launched that has not ended by now, as far as it may be a collective's.
 struct backlog {
 	int64_t now;
+	int64_t graph; // the launch of the oldest graph that may hold collectives, or zero
 	size_t count;
 	struct period {
 		int64_t from;
@@ -30,6 +31,15 @@ static inline void backlog_add(struct backlog *backlog, int64_t from, int64_t un
 	if (backlog->count == MAX_PERIODS || backlog->now - from < BACKLOG_AGE) return;
 	backlog->periods[backlog->count] = (struct period){from, until};
 	backlog->count++;
+}
+
+// Says whether a run of light mode may carry out collectives, and how.
+enum carrier { CARRIER_NONE, CARRIER_KERNEL, CARRIER_GRAPH };
+
+static inline void backlog_add_run(struct backlog *backlog, enum carrier carrier, int64_t launched) {
+	if (carrier == CARRIER_KERNEL) backlog_add(backlog, launched, launched);
+	if (carrier != CARRIER_GRAPH || backlog->now - launched < BACKLOG_AGE) return;
+	if (!backlog->graph || launched < backlog->graph) backlog->graph = launched;
 }
 
 // These functions are called under the GPU lock, unless their comment says otherwise.

@@ -22,7 +22,7 @@ static bool is_shared;      // the process has ranks on several devices
 static bool has_overflowed; // a communicator has found no room, so a new id may be of one that is not new
 static bool had_backlog;    // the last backlog that was reported was not empty
 
-// NCCL does not tell the id of a communicator that is split off, or that is made in a group or without blocking. Its
+// NCCL may not tell the id of a communicator that is split off, or that is made in a group or without blocking. Its
 // first collective then has an id that is new. Its rank and size are known as far as all that wait for an id agree.
 static struct {
 	size_t count;
@@ -150,9 +150,10 @@ static void report_backlog(struct backlog *backlog) {
 		bool is_in_call = progress->latest.scope && !progress->returned;
 		if (is_in_call) backlog_add(backlog, progress->latest.time, progress->latest.time);
 	}
-	if (!backlog->count && !had_backlog) return;
-	bool written = otelgpu_event_backlog(backlog->now, backlog->periods, backlog->count);
-	if (written) had_backlog = backlog->count > 0;
+	bool has_backlog = backlog->count || backlog->graph;
+	if (!has_backlog && !had_backlog) return;
+	bool written = otelgpu_event_backlog(backlog);
+	if (written) had_backlog = has_backlog;
 }
 
 void otelgpu_communicators_report(struct backlog *backlog) {

@@ -316,14 +316,17 @@ bool otelgpu_event_progress(const struct progress *progress) {
 	return fits_beside_reserve(sizeof event) && put(&event, sizeof event);
 }
 
-bool otelgpu_event_backlog(int64_t now, const struct period *periods, size_t count) {
+bool otelgpu_event_backlog(const struct backlog *backlog) {
 	static struct {
 		struct header header;
+		int64_t graph;
 		struct period periods[MAX_PERIODS];
 	} event;
-	event.header = (struct header){.type = EVENT_BACKLOG, .time = now};
-	memcpy(event.periods, periods, count * sizeof *periods);
-	size_t size = sizeof event.header + count * sizeof *periods;
+	event.header = (struct header){.type = EVENT_BACKLOG, .time = backlog->now};
+	event.graph = backlog->graph;
+	size_t periods_size = backlog->count * sizeof *backlog->periods;
+	memcpy(event.periods, backlog->periods, periods_size);
+	size_t size = sizeof event.header + sizeof event.graph + periods_size;
 	return fits_beside_reserve(size) && put(&event, size);
 }
 

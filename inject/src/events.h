@@ -40,8 +40,8 @@ struct run_report {
 	int64_t end;
 	uint64_t stream;
 	uint32_t device;
-	bool untimed;           // its start and end are not known
-	bool may_be_collective; // one of its kernels may carry out a collective
+	bool untimed; // its start and end are not known
+	enum carrier carrier;
 };
 
 enum { TALLY_MEMORY_SHIFT = 4 };
@@ -180,10 +180,10 @@ bool otelgpu_event_call(const struct host_call *);
 
 void otelgpu_event_failure(const struct failure *);
 
-// These tell of collectives. A backlog has the periods in which work was launched that has not ended by now.
+// These tell of collectives.
 void otelgpu_event_collective(const struct collective *);
 bool otelgpu_event_progress(const struct progress *);
-bool otelgpu_event_backlog(int64_t now, const struct period *, size_t count);
+bool otelgpu_event_backlog(const struct backlog *);
 
 // Adds a log to a scope, or to none if scope is zero.
 bool otelgpu_event_log(uint32_t tid, uint64_t scope, const char *text);

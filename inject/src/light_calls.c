@@ -100,7 +100,10 @@ static void renew_exit_handler_once(void) {
 // A kernel or a graph is launched under the stream's lock, so that its place among the events is certain.
 static void before_launch(struct calling_thread *thread, struct driver_call *call) {
 	renew_exit_handler_once();
-	if (otelgpu_captures_include(call->stream)) return;
+	if (otelgpu_captures_include(call->stream)) {
+		otelgpu_captures_note_launch();
+		return;
+	}
 	if (call->blocks) thread_close_runs(thread);
 	if (call->kind == CALL_COPY && capture_is_on) otelgpu_copy_examine(call);
 	// The record is made even if the launch is not counted, since a window has to know all contexts.

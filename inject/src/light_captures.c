@@ -2,10 +2,12 @@
 
 #include "cuda_abi.h"
 #include "driver.h"
+#include "nccl.h"
 #include "system.h"
 
 static _Atomic int count;
 static _Atomic bool held;
+static _Atomic bool had_collective;
 
 // A thread counts itself before it looks at the hold, and the holder does the reverse. So one of them sees the other.
 void otelgpu_captures_begin(void) {
@@ -30,6 +32,12 @@ bool otelgpu_captures_include(void *stream) {
 	int error = otelgpu_driver.capture_status(stream, &status);
 	return error || status != CUDA_ABI_STREAM_CAPTURE_STATUS_NONE;
 }
+
+void otelgpu_captures_note_launch(void) {
+	if (otelgpu_nccl_is_launching()) had_collective = true;
+}
+
+bool otelgpu_captures_had_collective(void) { return had_collective; }
 
 bool otelgpu_captures_hold(int64_t deadline) {
 	held = true;

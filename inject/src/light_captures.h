@@ -18,6 +18,12 @@ bool otelgpu_captures_any(void);
 // Reports whether work on a stream would go into a graph, or break a capture. The caller is inside the gate.
 bool otelgpu_captures_include(void *stream);
 
+// Notes that the calling thread launches into a capture.
+void otelgpu_captures_note_launch(void);
+
+// Reports whether one of NCCL's collectives has ever been captured, so that any graph may hold one.
+bool otelgpu_captures_had_collective(void);
+
 // Holds new captures back, and waits for the present ones to end. It returns false if they have not at the deadline.
 // Either way, the caller must release them again.
 bool otelgpu_captures_hold(int64_t deadline);

@@ -149,7 +149,7 @@ void otelgpu_runs_collect_by(int64_t deadline) {
 void otelgpu_runs_list_backlog(struct backlog *backlog) {
 	empty_inbox();
 	for (const struct closed_run *run = waiting; run; run = run->next) {
-		if (run->report.may_be_collective) backlog_add(backlog, run->report.launched, run->report.launched);
+		backlog_add_run(backlog, run->report.carrier, run->report.launched);
 	}
 }
 

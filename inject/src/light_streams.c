@@ -304,7 +304,6 @@ int64_t otelgpu_streams_look(bool is_tick) {
 void otelgpu_streams_list_backlog(struct backlog *backlog) {
 	for (int i = 0; i < stream_count; i++) {
 		const struct stream *stream = streams[i];
-		int64_t launched = stream->launched;
-		if (stream->thread && stream->may_be_collective) backlog_add(backlog, launched, launched);
+		if (stream->thread) backlog_add_run(backlog, stream->carrier, stream->launched);
 	}
 }

@@ -51,7 +51,7 @@ static void submit(struct stream *stream, bool is_whole) {
 		.launched = stream->launched,
 		.stream = stream->id,
 		.device = stream->context->device.ordinal,
-		.may_be_collective = stream->may_be_collective,
+		.carrier = stream->carrier,
 	};
 	const struct tallies *tallies = &stream->tallies;
 	otelgpu_run_submit(stream->context, &report, tallies->list, tallies->count, stream->start, stream->end);
@@ -91,7 +91,7 @@ void otelgpu_timing_open(struct stream *stream, const struct launcher *launcher)
 	stream->first = NULL;
 	stream->last = NULL;
 	if (stream->is_unfamiliar) stream->is_unfamiliar = false;
-	if (stream->may_be_collective) stream->may_be_collective = false;
+	if (stream->carrier != CARRIER_NONE) stream->carrier = CARRIER_NONE;
 	stream->tid = launcher->tid;
 	stream->scope = launcher->scope;
 	stream->thread = launcher->thread;
@@ -109,7 +109,8 @@ void otelgpu_timing_count(struct stream *stream, const struct driver_call *call)
 		known->has_begun = true;
 	}
 	if (call->kind == CALL_COPY || call->kind == CALL_SET) known->has_ended = true;
-	if (call->kind == CALL_KERNEL && otelgpu_kernel_may_be_collective(known->name)) stream->may_be_collective = true;
+	if (call->kind == CALL_KERNEL && otelgpu_kernel_may_be_collective(known->name)) stream->carrier = CARRIER_KERNEL;
+	if (call->kind == CALL_GRAPH && otelgpu_captures_had_collective()) stream->carrier = CARRIER_GRAPH;
 	stream->last = known;
 	stream->launches++;
 }

@@ -50,7 +50,7 @@ struct stream {
 	uint32_t launches_before_end; // when the end was recorded
 	struct known_launch *first;
 	_Atomic bool is_unfamiliar; // no run before has begun with its first launch
-	_Atomic bool may_be_collective; // one of its kernels may carry out a collective
+	_Atomic enum carrier carrier;
 	uint32_t launches_at_tick;
 	int64_t active_at; // the last tick that found new launches
 

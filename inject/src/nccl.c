@@ -26,8 +26,9 @@ enum role {
 	ROLE_GROUP_END,
 	ROLE_GROUP_DISCARD, // It ends a group and launches nothing.
 	ROLE_CREATE,        // This role and the later ones change communicators.
-	ROLE_CREATE_ALL, // It makes a rank for each of some devices.
-	ROLE_DERIVE,     // It makes a communicator from another, and its payload has the rank in that other one.
+	ROLE_CREATE_ALL,    // It makes a rank for each of some devices.
+	ROLE_SPLIT,         // It makes a communicator from another. Its payload has at most the new one's id.
+	ROLE_DERIVE,        // It does the same, and its payload may have the other one's id.
 	ROLE_CLOSE,
 };
 
@@ -57,7 +58,7 @@ static const struct function {
 	{"CommInitRankConfig", ROLE_CREATE, 0},
 	{"CommInitRankScalable", ROLE_CREATE, 0},
 	{"CommInitAll", ROLE_CREATE_ALL, 0},
-	{"CommSplit", ROLE_DERIVE, 0},
+	{"CommSplit", ROLE_SPLIT, 0},
 	{"CommShrink", ROLE_DERIVE, 0},
 	{"CommGrow", ROLE_DERIVE, 0},
 	{"CommDestroy", ROLE_CLOSE, 0},
@@ -204,6 +205,11 @@ void otelgpu_nccl_begin(const char *name, const struct abi_nvtx_payload *payload
 	if (range->launches) begin_launch(caller, has_scope);
 }
 
+bool otelgpu_nccl_is_launching(void) {
+	const struct caller *caller = has_caller_key ? pthread_getspecific(caller_key) : NULL;
+	return caller && caller->member_count && !caller->group_depth;
+}
+
 // The caller holds the state lock.
 static void create(const struct nccl_payload *payload) {
 	static bool has_device;
@@ -229,6 +235,8 @@ static void change_communicator(enum role role, const struct nccl_payload *paylo
 		uint32_t ranks = (uint32_t)payload->value[NCCL_DEVICES];
 		otelgpu_communicators_share();
 		otelgpu_communicator_create(payload->value[NCCL_COMMUNICATOR], ranks, ranks);
+	} else if (role == ROLE_SPLIT) {
+		otelgpu_communicator_create(payload->value[NCCL_COMMUNICATOR], 0, 0);
 	} else if (role == ROLE_CLOSE) {
 		otelgpu_communicator_close(payload->value[NCCL_COMMUNICATOR]);
 	} else {

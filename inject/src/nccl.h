@@ -23,6 +23,9 @@ void otelgpu_nccl_begin(const char *function, const struct abi_nvtx_payload *, s
 // Takes the end of that range. NCCL gives a payload here if it did not know the values at the beginning.
 void otelgpu_nccl_end(const struct abi_nvtx_payload *, size_t count);
 
+// Reports whether the calling thread is inside a call of NCCL that launches collectives.
+bool otelgpu_nccl_is_launching(void);
+
 #pragma GCC visibility pop
 
 #endif

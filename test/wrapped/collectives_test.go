@@ -87,7 +87,8 @@ func TestNCCLsCallsBecomeCollectives(t *testing.T) {
 	collectives, progress := recordedCollectives(t,
 		// A communicator that is made without blocking tells its id only when it is used.
 		"nccl manage ncclCommInitRankConfig 0 8 3 0", "nccl call ncclAllReduce 1 100",
-		// The payload of a split has the rank in the parent.
+		// The payload of a split has the rank in the parent, and in later releases the new id.
+		"nccl manage ncclCommSplit 5 8 3 0",
 		"nccl manage ncclCommSplit 0 8 3 0", "nccl call ncclAllGather 2 10",
 		start, "nccl call ncclAllReduce 1 1", start, "nccl call ncclAllReduce 1 2", end, "nccl call ncclReduce 2 5", end,
 		start, "nccl call ncclSend 1 30", "nccl call ncclRecv 1 40", end,
@@ -110,6 +111,7 @@ func TestNCCLsCallsBecomeCollectives(t *testing.T) {
 	}), collectives)
 	assert.Equal(t, uint64(4), progress[1].Entered)
 	assert.True(t, progress[2].Closed)
+	assert.Contains(t, progress, uint64(5), "a rank that skips the first collective must be known too")
 }
 
 // OTELGPU_TEST_NCCL lists real libraries, with colons between them. Each is hundreds of megabytes.
@@ -240,6 +242,28 @@ func TestOnlyACollectiveThatIsStuckHangs(t *testing.T) {
 	isSaidAgain := func() bool { return p.messages("communicator 0000000000000009 has not ended") > 1 }
 	require.Eventually(t, isSaidAgain, waitLimit, pollEvery)
 	p.do(endCall, "release")
+	p.succeed()
+}
+
+func TestAStuckGraphHangsIfACollectiveHasBeenCaptured(t *testing.T) {
+	t.Parallel()
+	p := lightSetup{env: []string{fakeNCCL(t), oftenExported}, flags: []string{hangAfter}}.startCUDA(t)
+	p.do("stream 5", createCommunicator)
+	p.do("capture 5 0; launch 5 persistent -1; endcapture 5 1; replay 5 1")
+	// This hang shows that the graph with no collective has had its time.
+	p.do("nccl begin ncclBroadcast 9 8")
+	p.awaitMessage("broadcast #1 of 8 bytes")
+	p.c.awaitTotal(semconv.MetricCollectiveHung, 1)
+	assert.Zero(t, p.messages("a graph"))
+	p.do(endCall)
+	p.awaitMessage("no longer waits in communicator")
+
+	p.do("capture 3 0; " + lightAllReduce(-1) + "; endcapture 3 0")
+	p.do("replay 3 0")
+	p.awaitMessage("a graph that may hold collectives has not ended")
+	p.c.awaitTotal(semconv.MetricCollectiveHung, 1)
+	p.do("release; sync 3")
+	p.c.awaitTotal(semconv.MetricCollectiveHung, 0)
 	p.succeed()
 }
 

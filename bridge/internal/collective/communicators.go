@@ -41,8 +41,8 @@ type communicator struct {
 	finishedOrder uint64 // the order of its latest call that has ended
 	lastEnd       int64  // and the time of that end
 
-	stuck  *call // its oldest call that is known not to have ended, or nil
-	waited int64 // for how long that call has not ended
+	stuck  *wait // for its oldest collective that has not ended, or nil
+	waited int64 // how long that wait has lasted
 	hang   *Hang // that has begun, or nil
 
 	gauges map[*semconv.Metric]float64 // the values that were last emitted
@@ -128,7 +128,7 @@ func (all *communicators) makeRoom() bool {
 	}
 	m := all.all[i]
 	for metric := range m.gauges {
-		all.gauge(meter.Point{Metric: metric, Attributes: attribute.NewSet(m.labels...), Ended: true})
+		all.end(m, metric)
 	}
 	delete(all.byID, m.id)
 	all.all = slices.Delete(all.all, i, i+1)
@@ -176,9 +176,14 @@ func (all *communicators) measure() {
 		if m.counted && m.id != 0 {
 			all.set(m, semconv.MetricCollectiveEntered, float64(m.entered))
 			all.set(m, semconv.MetricCollectiveFinished, float64(m.finished))
+		} else {
+			// A count that has stopped would make the rank look as if it were missing.
+			all.end(m, semconv.MetricCollectiveEntered)
+			all.end(m, semconv.MetricCollectiveFinished)
 		}
 		// Nothing can be said of the waits of kernels that are only known by name.
-		if m.lastCall == 0 && !m.counted {
+		isWatched := m.counted || m.lastCall != 0 || m.stuck != nil || len(m.gauges) > 0
+		if !isWatched {
 			continue
 		}
 		hung := 0.0
@@ -187,6 +192,15 @@ func (all *communicators) measure() {
 		}
 		all.set(m, semconv.MetricCollectiveWaitingTime, interval.Seconds(m.waited))
 		all.set(m, semconv.MetricCollectiveHung, hung)
+	}
+}
+
+// end ends the series of a gauge, if it has one.
+func (all *communicators) end(m *communicator, metric *semconv.Metric) {
+	_, wasSet := m.gauges[metric]
+	if wasSet {
+		delete(m.gauges, metric)
+		all.gauge(meter.Point{Metric: metric, Attributes: attribute.NewSet(m.labels...), Ended: true})
 	}
 }
 

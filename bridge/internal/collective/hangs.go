@@ -20,15 +20,24 @@ const (
 // A Hang says that a collective has not ended for too long, or that this is no longer so.
 type Hang struct {
 	// Unfinished has the communicator's collectives that have not been seen to end, oldest first. It is never empty.
-	// The first is the one that hangs. At the level full it may be a later one, since a kernel that does not end
-	// holds back the records of those just before it.
 	Unfinished []activity.Collective
+
+	// Uncertain says that what hangs may not be the first of those, but any work that was launched at about its
+	// time. At the level full, a kernel that does not end holds back the records of those just before it.
+	Uncertain bool
 
 	// Waited is the nanoseconds for which the first has not ended.
 	Waited int64
 
 	// Over says that the hang has ended: the collective did, or its communicator or its process.
 	Over bool
+}
+
+// A wait is for a call that has not ended, as far as the process can tell.
+type wait struct {
+	call      *call
+	since     int64
+	uncertain bool // as in a [Hang]
 }
 
 // watch begins to follow a call until it ends.
@@ -50,21 +59,70 @@ func (c *call) hasEnded() bool {
 
 func (st *Stage) setBacklog(b *activity.Backlog) {
 	st.backlog.Time = min(b.Time, st.Timeline.Now)
+	st.backlog.Graph = b.Graph
 	st.backlog.Launched = append(st.backlog.Launched[:0], b.Launched[:min(len(b.Launched), maxPeriods)]...)
 }
 
-// isInBacklog reports whether the process has said that work which it launched during a call has not ended. Only
-// that makes a hang. A call may also lack a record because it launched nothing, because it was captured into a
-// graph, or because the record was lost.
-func (st *Stage) isInBacklog(c *call) bool {
+// waitFor returns the wait for a call, or nil unless the process has said that work which it launched during the
+// call has not ended. Only that makes a hang. A call may also lack a record because it launched nothing, because it
+// was captured into a graph, or because the record was lost.
+func (st *Stage) waitFor(c *call) *wait {
 	returned := max(c.Time, c.group.returned)
 	latestLaunch := returned + launchDelay
 	if c.group.followed != 0 {
 		latestLaunch = max(returned, min(latestLaunch, c.group.followed-1))
 	}
-	return slices.ContainsFunc(st.backlog.Launched, func(p activity.Period) bool {
-		return p.From <= latestLaunch && c.Time <= p.Until
-	})
+	var isInBacklog, isCertain bool
+	for _, p := range st.backlog.Launched {
+		if p.From <= latestLaunch && c.Time <= p.Until {
+			isInBacklog = true
+			isCertain = isCertain || p.From == p.Until
+		}
+	}
+	if !isInBacklog {
+		return nil
+	}
+	w := &wait{call: c, since: c.Time, uncertain: !isCertain}
+	// A call that was queued behind others has waited only since they ended.
+	if c.communicator.counted {
+		w.since = max(w.since, c.communicator.lastEnd)
+	}
+	// A thread whose collective is stuck soon stops, at a wait or at a full queue. While it goes on calling, what has
+	// not ended is other work, such as a kernel that is meant to run for ever.
+	if w.uncertain {
+		w.since = max(w.since, st.lastCallOf(c.Thread))
+	}
+	return w
+}
+
+// lastCallOf returns the time of a thread's last call that has not been seen to end, or zero.
+func (st *Stage) lastCallOf(thread uint32) int64 {
+	for _, c := range slices.Backward(st.open) {
+		if c.Thread == thread {
+			return c.Time
+		}
+	}
+	return 0
+}
+
+// findWaits gives each communicator the wait for its oldest collective that has not ended.
+func (st *Stage) findWaits() {
+	for _, m := range st.communicators.all {
+		m.stuck = nil
+	}
+	for _, c := range st.open {
+		if c.communicator.stuck == nil && st.Timeline.Plausible(c.Time) {
+			c.communicator.stuck = st.waitFor(c)
+		}
+	}
+	launched := st.backlog.Graph
+	isAheadOfGraph := func(m *communicator) bool { return m.stuck != nil && m.stuck.call.Time < launched }
+	if launched == 0 || !st.Timeline.Plausible(launched) || slices.ContainsFunc(st.communicators.all, isAheadOfGraph) {
+		return
+	}
+	// A replay does not tell its communicators, so the unknown one waits for it.
+	graph := st.newCall(&activity.Collective{Operation: activity.InGraph, Time: launched}, &group{})
+	graph.communicator.stuck = &wait{call: graph, since: max(launched, st.lastGraphEnd)}
 }
 
 // Measure judges the collectives that have not ended, and emits the gauges.
@@ -73,20 +131,13 @@ func (st *Stage) Measure() {
 		return
 	}
 	if st.Timeline.ExitedAt != 0 {
-		st.backlog.Launched = nil
+		st.backlog = activity.Backlog{}
 	}
 	isIdle := len(st.backlog.Launched) == 0
 	st.open = slices.DeleteFunc(st.open, func(c *call) bool {
 		return c.hasEnded() || isIdle && st.Timeline.Now-c.Time > limits.LaunchPatience
 	})
-	for _, m := range st.communicators.all {
-		m.stuck = nil
-	}
-	for _, c := range st.open {
-		if c.communicator.stuck == nil && st.Timeline.Plausible(c.Time) && st.isInBacklog(c) {
-			c.communicator.stuck = c
-		}
-	}
+	st.findWaits()
 	for _, m := range st.communicators.all {
 		st.judge(m)
 	}
@@ -98,17 +149,12 @@ func (st *Stage) Measure() {
 func (st *Stage) judge(m *communicator) {
 	m.waited = 0
 	if m.stuck != nil {
-		since := m.stuck.Time
-		// A call that was queued behind others has waited only since they ended.
-		if m.counted {
-			since = max(since, m.lastEnd)
-		}
-		m.waited = max(st.backlog.Time-since, 0)
+		m.waited = max(st.backlog.Time-m.stuck.since, 0)
 	}
 	isHung := m.waited >= st.HangAfter
 	switch {
 	case isHung && m.hang == nil:
-		m.hang = &Hang{Unfinished: st.unfinishedFrom(m.stuck), Waited: m.waited}
+		m.hang = &Hang{Unfinished: st.unfinishedFrom(m.stuck.call), Uncertain: m.stuck.uncertain, Waited: m.waited}
 		st.Hang(m.hang)
 	case isHung:
 		m.hang.Waited = m.waited
@@ -120,9 +166,10 @@ func (st *Stage) judge(m *communicator) {
 }
 
 // unfinishedFrom returns a call's collective, and the later ones of its communicator.
-func (st *Stage) unfinishedFrom(first *call) (list []activity.Collective) {
+func (st *Stage) unfinishedFrom(first *call) []activity.Collective {
+	list := []activity.Collective{first.Collective}
 	for _, c := range st.open {
-		if c.communicator == first.communicator && c.order >= first.order {
+		if c.communicator == first.communicator && c.order > first.order {
 			list = append(list, c.Collective)
 		}
 	}
@@ -133,4 +180,5 @@ func (st *Stage) unfinishedFrom(first *call) (list []activity.Collective) {
 func (st *Stage) Close() {
 	st.Flush()
 	st.open = nil
+	st.backlog = activity.Backlog{}
 }

@@ -92,6 +92,8 @@ type Stage struct {
 	calls   uint64  // the number that there have been
 	backlog activity.Backlog
 
+	lastGraphEnd int64 // of the runs that are a graph
+
 	finished Finished
 }
 
@@ -254,6 +256,9 @@ func (st *Stage) AddRun(r *join.Run, request uint64) {
 		communicates = communicates || name.Communication
 		computes = computes || tally.Kind == activity.Graph || tally.Kind == activity.Kernel && !name.Communication
 		isUnnamed = isUnnamed || tally.Kind == activity.Kernel && tally.Name == ""
+		if tally.Kind == activity.Graph {
+			st.lastGraphEnd = max(st.lastGraphEnd, r.Interval().End)
+		}
 	}
 	var g *group
 	if communicates || isUnnamed {

@@ -65,8 +65,26 @@ type process struct {
 	rank    int64 // in its job, or negative
 	members []*member
 
-	isStuck   bool // it has older work on a device that has not ended
+	// busySince is the launch of its oldest work that has not ended for a second or more, or zero.
+	busySince int64
 	hasExited bool
+}
+
+// oldestLaunch returns the earliest time in a backlog, or zero.
+func oldestLaunch(backlog *activity.Backlog) int64 {
+	oldest := backlog.Graph
+	for _, period := range backlog.Launched {
+		if oldest == 0 || period.From < oldest {
+			oldest = period.From
+		}
+	}
+	return oldest
+}
+
+// mayWait reports whether the member's own collectives may be among the work that its process has not ended.
+func (m *member) mayWait() bool {
+	since := m.process.busySince
+	return m.hang != nil || since != 0 && since <= max(m.progress.Latest.Time, m.progress.Returned)
 }
 
 // NewBoard returns a board that passes its messages to warn, one at a time.
@@ -93,15 +111,25 @@ func (p *process) Batch(batch *activity.Batch, _ bridge.Clock) {
 		}
 	}
 	for _, backlog := range batch.Backlogs {
-		p.isStuck = len(backlog.Launched) > 0
+		p.busySince = oldestLaunch(&backlog)
 	}
 	for _, progress := range batch.Progress {
 		m := p.memberOf(progress.Latest.Communicator)
 		if m != nil {
 			m.progress = progress
+			m.replaceExited()
 			p.board.tell(m.communicator)
 		}
 	}
+}
+
+// replaceExited forgets a process that had the member's rank before. With NCCL_COMM_ID, each start of a job gives its
+// communicator the same id.
+func (m *member) replaceExited() {
+	rank := rankOf(m)
+	m.communicator.members = slices.DeleteFunc(m.communicator.members, func(other *member) bool {
+		return other.process.hasExited && rank >= 0 && rankOf(other) == rank
+	})
 }
 
 // Hang implements [bridge.HangObserver].
@@ -114,7 +142,9 @@ func (p *process) Hang(hang *bridge.Hang) {
 	}
 	c := m.communicator
 	if !hang.Over {
-		m.hang = &bridge.Hang{Unfinished: slices.Clone(hang.Unfinished), Waited: hang.Waited}
+		kept := *hang
+		kept.Unfinished = slices.Clone(hang.Unfinished)
+		m.hang = &kept
 		p.board.tell(c)
 		return
 	}
@@ -130,7 +160,7 @@ func (p *process) Closed() {
 	p.board.mu.Lock()
 	defer p.board.mu.Unlock()
 	p.hasExited = true
-	p.isStuck = false
+	p.busySince = 0
 	for _, m := range p.members {
 		p.board.tell(m.communicator)
 		p.board.noteLeft(m.communicator)
@@ -214,9 +244,12 @@ func (b *Board) tell(c *communicator) {
 	if len(hung) == 0 || len(c.said) == maxMessages {
 		return
 	}
-	headline, ranks := describe(c, hung)
-	if !slices.Contains(c.said, ranks) {
-		c.said = append(c.said, ranks)
-		b.warn(errors.New(headline + ": " + ranks))
+	d := describe(c, hung)
+	// A wait that ends looks so for a moment: the last rank has entered, and the others have yet to say that it is over.
+	mayBeOver := len(c.said) > 0 && d.allHaveEntered && len(hung) < len(c.members)
+	if mayBeOver || slices.Contains(c.said, d.ranks) {
+		return
 	}
+	c.said = append(c.said, d.ranks)
+	b.warn(errors.New(d.headline + ": " + d.ranks))
 }

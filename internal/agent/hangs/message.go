@@ -13,19 +13,43 @@ import (
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
 
-// describe returns what hangs in a communicator, and what is known of its ranks.
-func describe(c *communicator, hung []*member) (headline, ranks string) {
-	first := hung[0]
-	stuck := awaited(c, first.hang.Unfinished)
-	headline = fmt.Sprintf("%s of %d bytes%s has not ended for %v",
-		nameOf(&stuck), stuck.Bytes, inCommunicator(&stuck), waited(first.hang))
-	if stuck.Sequence == 0 {
-		return headline, subject(hung, "waits", "wait") + " in it, and it has no number by which to compare the ranks"
-	}
+// A description has the two parts of the message about a hang.
+type description struct {
+	headline       string // what hangs
+	ranks          string // what is known of the ranks
+	allHaveEntered bool
+}
 
-	entered, missing := partition(c.members, func(m *member) bool {
+// describe describes the hang of a communicator.
+func describe(c *communicator, hung []*member) description {
+	hang := hung[0].hang
+	if hang.Unfinished[0].Operation == activity.InGraph {
+		return describeGraph(hung[0])
+	}
+	// A process that has stopped counting cannot be compared with the others.
+	compared, _ := partition(c.members, func(m *member) bool { return m.hang != nil || m.progress.Counted })
+	stuck := awaited(compared, hang.Unfinished)
+	entered, missing := partition(compared, func(m *member) bool {
 		return m.hang != nil || m.progress.Entered >= stuck.Sequence
 	})
+
+	what := fmt.Sprintf("%s of %d bytes%s", nameOf(&stuck), stuck.Bytes, inCommunicator(&stuck))
+	// A rank that is missing settles which work it is that waits.
+	if hang.Uncertain && len(missing) == 0 {
+		what += ", or other work that was launched at that time,"
+	}
+	d := description{headline: fmt.Sprintf("%s has not ended for %v", what, waited(hang))}
+	if stuck.Sequence == 0 {
+		d.ranks = subject(hung, "waits", "wait") + " in it, and it has no number by which to compare the ranks"
+		return d
+	}
+	d.ranks = strings.Join(compareRanks(&stuck, entered, missing), "; ")
+	d.allHaveEntered = len(missing) == 0
+	return d
+}
+
+// compareRanks returns the clauses that say how the ranks stand towards a collective that has a number.
+func compareRanks(stuck *activity.Collective, entered, missing []*member) []string {
 	clauses := []string{subject(entered, "has", "have") + " entered it"}
 	if len(missing) > 0 {
 		clauses[0] += ", and " + subject(missing, "has", "have") + " not"
@@ -33,13 +57,13 @@ func describe(c *communicator, hung []*member) (headline, ranks string) {
 	clauses = append(clauses, explainMissing(missing)...)
 	for _, m := range entered {
 		other := &m.progress.Latest
-		if other.Sequence == stuck.Sequence && differ(other, &stuck) {
+		if other.Sequence == stuck.Sequence && differ(other, stuck) {
 			clauses = append(clauses, fmt.Sprintf("%s called %s of %d bytes in its place",
 				listRanks([]*member{m}), other.Operation, other.Bytes))
 			break
 		}
 	}
-	switch unseen := int(stuck.Ranks) - len(c.members); {
+	switch unseen := int(stuck.Ranks) - len(entered) - len(missing); {
 	case unseen > 0:
 		clauses = append(clauses, fmt.Sprintf("this reader does not see %d of the %d ranks, for which look at %s",
 			unseen, stuck.Ranks, semconv.MetricCollectiveEntered.Name))
@@ -50,18 +74,40 @@ func describe(c *communicator, hung []*member) (headline, ranks string) {
 		clauses = append(clauses,
 			"no rank is missing, so check the network, the devices, and that all made the same calls")
 	}
-	return headline, strings.Join(clauses, "; ")
+	return clauses
+}
+
+// describeGraph describes the hang of a graph. Its collectives are not known, so the ranks that it may be waiting for
+// are those that share any communicator with its process, and are not waiting themselves.
+func describeGraph(waiter *member) description {
+	var idle []*member
+	isListed := map[*process]bool{waiter.process: true}
+	for _, own := range waiter.process.members {
+		for _, m := range own.communicator.members {
+			if !own.progress.Closed && !isListed[m.process] && m.process.busySince == 0 {
+				isListed[m.process] = true
+				idle = append(idle, m)
+			}
+		}
+	}
+	clauses := []string{listRanks([]*member{waiter}) + " waits in it"}
+	if len(idle) > 0 {
+		clauses[0] += ", and of its peers " + subject(idle, "waits", "wait") + " in nothing"
+	}
+	clauses = append(clauses, explainMissing(idle)...)
+	return description{
+		headline: fmt.Sprintf("a graph that may hold collectives has not ended for %v", waited(waiter.hang)),
+		ranks:    strings.Join(clauses, "; "),
+	}
 }
 
 // awaited returns the unfinished collective that the ranks wait in. That is the first one which some rank has not
-// entered, since those before it may only lack their records. A rank that is stuck itself tells nothing, because a
+// entered, since those before it may only lack their records. A rank that may be waiting too tells nothing, because a
 // host runs ahead of its device by any number of calls.
-func awaited(c *communicator, unfinished []activity.Collective) activity.Collective {
+func awaited(members []*member, unfinished []activity.Collective) activity.Collective {
 	for _, collective := range unfinished {
-		holdsItUp := func(m *member) bool {
-			return m.hang == nil && !m.process.isStuck && m.progress.Entered < collective.Sequence
-		}
-		if slices.ContainsFunc(c.members, holdsItUp) {
+		holdsItUp := func(m *member) bool { return !m.mayWait() && m.progress.Entered < collective.Sequence }
+		if slices.ContainsFunc(members, holdsItUp) {
 			return collective
 		}
 	}
@@ -79,15 +125,15 @@ func differ(a, b *activity.Collective) bool {
 func explainMissing(missing []*member) (clauses []string) {
 	exited, rest := partition(missing, func(m *member) bool { return m.process.hasExited })
 	closed, rest := partition(rest, func(m *member) bool { return m.progress.Closed })
-	stuck, _ := partition(rest, func(m *member) bool { return m.process.isStuck })
+	busy, _ := partition(rest, func(m *member) bool { return m.process.busySince != 0 })
 	if len(exited) > 0 {
 		clauses = append(clauses, subject(exited, "has", "have")+" exited")
 	}
 	if len(closed) > 0 {
 		clauses = append(clauses, subject(closed, "has", "have")+" closed the communicator")
 	}
-	if len(stuck) > 0 {
-		clauses = append(clauses, subject(stuck, "is", "are")+" stuck in other work on the GPU")
+	if len(busy) > 0 {
+		clauses = append(clauses, subject(busy, "has", "have")+" other work on the GPU that has not ended")
 	}
 	return clauses
 }

@@ -57,7 +57,11 @@ func addProgress(b *activity.Batch, latest activity.Collective, body []byte) {
 }
 
 func addBacklog(b *activity.Batch, time int64, body []byte) {
-	backlog := activity.Backlog{Time: time}
+	if len(body) < backlogPeriods {
+		return
+	}
+	backlog := activity.Backlog{Time: time, Graph: int64(order.Uint64(body[backlogGraph:]))}
+	body = body[backlogPeriods:]
 	for len(body) >= periodSize && len(backlog.Launched) < maxPeriods {
 		backlog.Launched = append(backlog.Launched, activity.Period{
 			From:  int64(order.Uint64(body[periodFrom:])),

@@ -54,7 +54,7 @@ const (
 const (
 	eventCollective = 25 // the id of the scope that launches it, and a collective
 	eventProgress   = 26 // the same for a communicator's latest collective, and the communicator's state
-	eventBacklog    = 27 // no id, and periods
+	eventBacklog    = 27 // no id, the time of a graph, and periods
 )
 
 // What the library counts in the header of the ring of events, in place of writing an event.
@@ -222,7 +222,13 @@ const (
 	flagClosed  = 2 // it has been destroyed or aborted
 )
 
-// The offsets in each period of eventBacklog.
+// The offsets in the body of eventBacklog.
+const (
+	backlogGraph   = 0 // int64
+	backlogPeriods = 8
+)
+
+// The offsets in each of those periods.
 const (
 	periodFrom  = 0 // int64
 	periodUntil = 8 // int64

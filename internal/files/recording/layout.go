@@ -323,6 +323,7 @@ func (c *codec) progress(p *activity.Progress) {
 func (c *codec) backlog(b *activity.Backlog) {
 	delta(c, &b.Time, &c.last.backlog.time)
 	list(c, &b.Launched, c.period)
+	c.after(&b.Graph, 0)
 }
 
 func (c *codec) period(p *activity.Period) {

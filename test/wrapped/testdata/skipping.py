@@ -2,8 +2,12 @@
 exists that the argument names."""
 
 import os
+import signal
 import sys
 import time
+
+# torchrun gives each rank a session of its own, so a test that fails does not kill it. It must not spin for good.
+signal.alarm(150)
 
 rank = int(os.environ["RANK"])
 os.environ.update(
