@@ -245,7 +245,7 @@ func (b *Board) tell(c *communicator) {
 		return
 	}
 	d := describe(c, hung)
-	// A wait that ends looks so for a moment: the last rank has entered, and the others have yet to say that it is over.
+	// When a wait ends, the last rank may say that it has entered before the others say that it is over.
 	mayBeOver := len(c.said) > 0 && d.allHaveEntered && len(hung) < len(c.members)
 	if mayBeOver || slices.Contains(c.said, d.ranks) {
 		return
