@@ -20,7 +20,8 @@ func TestAKernelsArgumentsTellItsCollective(t *testing.T) {
 	}
 	events := []string{`{"ph":"X","cat":"kernel","name":"gemm","ts":1,"dur":1,"args":{"correlation":99}}`}
 	for i, k := range kernels {
-		events = append(events, fmt.Sprintf(`{"ph":"X","cat":"kernel","name":"ncclDevKernel_Generic","ts":1,"dur":1,"args":{
+		events = append(events, fmt.Sprintf(`{"ph":"X","cat":"kernel","name":"ncclDevKernel_Generic",
+			"ts":1,"dur":1,"args":{
 			"correlation":%d,"Collective name":%q,"Process Group Name":%q,"dtype":%q,"Group size":4,%s}}`,
 			i+1, k.name, k.group, k.elementType, k.more))
 	}
