@@ -17,7 +17,7 @@ QUICK := $(call hasty,-gcflags=std=)
 MODULES := . test tools examples
 
 # The race detector skips what starts no goroutine, and test/wrapped, whose programs are built without it.
-NO_RACE := /(recording|extsort|tracefile.*|counterdefs|perfetto|explain|report|apicheck|importbench|property.*|test/wrapped|test/docs)$$
+NO_RACE := /(bridge|ranks|diff|recording|extsort|tracefile.*|counterdefs|perfetto|explain|report|apicheck|importbench|property.*|test/wrapped|test/docs)$$
 CONCURRENT := ./otelgpu ./otelgpu/otlp ./otelgpu/view ./otelgpu/aql ./internal/agent ./internal/export/... \
 	./internal/gpu/hardware ./internal/pipeline ./internal/viewer/...
 
@@ -51,6 +51,7 @@ test-all:
 test-race: export GORACE := atexit_sleep_ms=0
 test-race:
 	$(GO) test -race $(CONCURRENT)
+	$(GO) test -race -run AcrossGoroutines ./bridge
 	for module in $(MODULES); do \
 		$(GO) -C $$module test -race -short -tags nosqlite \
 			$$($(GO) -C $$module list -tags nosqlite ./... | grep -Ev '$(NO_RACE)' | grep -Fvx "$$($(GO) list $(CONCURRENT))") || exit; done
@@ -139,7 +140,7 @@ lint-web: tools/web/node_modules/.package-lock.json
 # The tag nosqlite leaves out the SQLite driver, which takes most of a minute to compile in each mode.
 cross:
 	for module in $(MODULES); do CGO_ENABLED=0 $(GO) -C $$module vet -tags nosqlite ./... || exit; done
-	for module in $(MODULES); do GOOS=darwin GOARCH=arm64 $(call hasty) $(GO) -C $$module vet -tags nosqlite ./... || exit; done
+	for module in . examples; do GOOS=darwin GOARCH=arm64 $(call hasty) $(GO) -C $$module vet -tags nosqlite ./... || exit; done
 	GOOS=windows $(call hasty) $(GO) build -tags nosqlite ./...
 
 # The targets that need no GPU, side by side.

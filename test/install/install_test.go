@@ -25,7 +25,7 @@ func TestLibrary(t *testing.T) {
 	u.do("go", "mod", "init", "example.test/service")
 	u.do("go", "get", module+"/otelgpu@"+u.commit(), module+"/otelgpu/otlp@"+u.commit())
 	u.do("go", "build")
-	for _, text := range []string{u.do("cat", "go.mod", "go.sum"), u.do("go", "version", "-m", "service")} {
+	for _, text := range []string{u.do("cat", "go.mod", "go.sum"), u.do("go", "list", "-deps")} {
 		assert.NotContains(t, text, "sqlite", "the command's dependencies are not the service's")
 		assert.NotContains(t, text, "cobra", "the command's dependencies are not the service's")
 	}
