@@ -145,14 +145,10 @@ func (st *Stage) beginningOf(r *request) int64 {
 		st.advance(previous, previous.end())
 	}
 	between := interval.New(previous.accounted, r.start)
-	if between.Length() > 0 && !st.calls.prepareFor(r, between) {
-		isNextTurn := r.isStep && between.Length() <= longestTurn
-		if !isNextTurn {
-			return r.start
-		}
-		otherWorkEnd, isInterrupted := st.otherWorkBetween(r, between)
-		if isInterrupted {
-			return otherWorkEnd
+	if between.Length() > 0 {
+		start, isParted := st.startApart(r, between)
+		if isParted && !st.calls.prepareFor(r, between) {
+			return start
 		}
 	}
 	l.previousID = previous.id
@@ -160,6 +156,15 @@ func (st *Stage) beginningOf(r *request) int64 {
 		r.leads = previous.leads
 	}
 	return between.Start
+}
+
+// startApart reports whether the time since the turn before parts a request from that turn, and where it then begins.
+func (st *Stage) startApart(r *request, between interval.Interval) (start int64, isParted bool) {
+	isNextTurn := r.isStep && between.Length() <= longestTurn
+	if !isNextTurn {
+		return r.start, true
+	}
+	return st.otherWorkBetween(r, between)
 }
 
 // otherWorkBetween reports whether other requests had a request's device for a good part of the time since the turn
