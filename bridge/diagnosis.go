@@ -62,6 +62,11 @@ const (
 // CompareFindings puts the worst first: failures, then faults by the time that they lost, then the GPU's own limit.
 func CompareFindings(a, b Finding) int { return diagnose.CompareFindings(a, b) }
 
+// IsFailure reports whether a kind of finding is a failure, and not a loss of time.
+func IsFailure(kind string) bool {
+	return kind == semconv.FindingOutOfMemory || kind == semconv.FindingDeviceFault
+}
+
 // reportFinding hands the observers a finding about the whole process, which held from start to end.
 func (b *Bridge) reportFinding(f Finding, start, end int64) {
 	b.out.diagnosed(&Diagnosis{Level: b.timeline.Levels.At(end), Start: start, End: end, Findings: []Finding{f}})

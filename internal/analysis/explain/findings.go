@@ -46,11 +46,7 @@ func (o *Observer) isToldByMembers(s *series) bool { return s.isBatch && o.hasMe
 
 // isAlwaysTold reports whether a finding matters however little time it lost.
 func isAlwaysTold(f *bridge.Finding) bool {
-	return isFailure(f.Kind) || f.Kind == semconv.FindingMemoryGrowth
-}
-
-func isFailure(kind string) bool {
-	return kind == semconv.FindingOutOfMemory || kind == semconv.FindingDeviceFault
+	return bridge.IsFailure(f.Kind) || f.Kind == semconv.FindingMemoryGrowth
 }
 
 // A findingTable sums findings by their kind. The zero value is empty.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/otelgpu/opentelemetry-gpu/bridge"
 	"github.com/otelgpu/opentelemetry-gpu/internal/analysis/ranks"
 	"github.com/otelgpu/opentelemetry-gpu/semconv"
 )
@@ -38,7 +39,7 @@ func (id Identity) isOf(rank *ranks.Identity) bool {
 // ranks' time in collectives is their effect, and is larger only because it is summed over those ranks.
 func WithStragglers(findings []Finding, stragglers []ranks.Straggler) []Finding {
 	place := 0
-	for place < len(findings) && isFailure(findings[place].Kind) {
+	for place < len(findings) && bridge.IsFailure(findings[place].Kind) {
 		place++
 	}
 	for i := range findings {

@@ -137,14 +137,10 @@ func (d *diagnosis) bytes() int64 {
 
 // rank orders the diagnoses of one request: those with a failure are first.
 func (d *diagnosis) rank() int {
-	if isFailure(d.worst) {
+	if bridge.IsFailure(d.worst) {
 		return 0
 	}
 	return 1
-}
-
-func isFailure(finding string) bool {
-	return finding == semconv.FindingOutOfMemory || finding == semconv.FindingDeviceFault
 }
 
 // allDiagnoses returns a diagnosis for each process that has given one. The list must not be changed.
@@ -165,7 +161,7 @@ func (r *request) worstFinding() string {
 	return ""
 }
 
-func (r *request) hasFailed() bool { return isFailure(r.worstFinding()) }
+func (r *request) hasFailed() bool { return bridge.IsFailure(r.worstFinding()) }
 
 // describeDiagnoses returns the diagnoses of a request. The bridge diagnoses all the spans of a trace together, so a
 // later span of a trace gets those of the nearest ancestor that has any.
@@ -207,7 +203,7 @@ func (d *diagnosis) describe() Diagnosis {
 			Message: f.Message(),
 			Advice:  f.Advice(),
 			Lost:    f.Lost,
-			Failure: isFailure(f.Kind),
+			Failure: bridge.IsFailure(f.Kind),
 			Limit:   f.IsLimit(),
 		})
 	}
